@@ -1,0 +1,21 @@
+"""Errors that reach a user as a message. Any other exception is a programmer's mistake."""
+
+
+class FabsleuthError(Exception):
+    """Says what is wrong, where, and what to do."""
+
+
+class UsageError(FabsleuthError):
+    """A call, argument or setting that is not allowed."""
+
+
+class InputError(FabsleuthError):
+    """A file that cannot be read as it is."""
+
+
+class CannotAnswer(FabsleuthError):
+    """The data cannot answer: a name does not exist, or what is needed is not loaded."""
+
+
+class Unavailable(FabsleuthError):
+    """A model, connector or other service is not working."""

@@ -1,0 +1,88 @@
+"""Settings: flags first, then the environment, then the workspace's `fabsleuth.toml`."""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from fabsleuth.core.errors import UsageError
+from fabsleuth.core.tool import describe_invalid
+
+FILE_NAME = "fabsleuth.toml"
+
+
+class Section(BaseModel):
+    """A table of `fabsleuth.toml`, declared beside the code that reads it."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+SectionT = TypeVar("SectionT", bound=Section)
+
+
+class Settings(BaseSettings):
+    """A key of a table is set in the environment as `FABSLEUTH_TABLE__KEY`."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="FABSLEUTH_", env_nested_delimiter="__", env_ignore_empty=True, extra="forbid"
+    )
+
+    workspace: Path = Path("fabsleuth-workspace")
+    model: str = "none"
+    model_url: str | None = None
+    model_key: SecretStr | None = None
+
+    agent: dict[str, Any] = {}
+    roles: dict[str, Any] = {}
+    columns: dict[str, Any] = {}
+    testdata: dict[str, Any] = {}
+    search: dict[str, Any] = {}
+    connectors: dict[str, Any] = {}
+    diagnosis: dict[str, Any] = {}
+    imaging: dict[str, Any] = {}
+    access: dict[str, Any] = {}
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        # `load` passes the file's values as the initial ones, and the environment outranks them.
+        return env_settings, init_settings
+
+    @classmethod
+    def load(cls, workspace: str | os.PathLike[str] | None = None, **flags: Any) -> Settings:
+        root = Path(workspace or os.environ.get("FABSLEUTH_WORKSPACE") or "fabsleuth-workspace")
+        file = root.expanduser().resolve() / FILE_NAME
+        try:
+            stored = tomllib.loads(file.read_text("utf-8-sig")) if file.is_file() else {}
+            settings = cls(**stored)
+        except ValidationError as error:
+            raise UsageError(f"{file}: {describe_invalid(error)}") from None
+        except ValueError as error:
+            raise UsageError(f"{file}: {error}") from None
+        return settings.override(workspace=file.parent, **flags)
+
+    def override(self, **flags: Any) -> Settings:
+        """A copy with these values, where None means "not given" and a table is merged."""
+        given = {
+            name: getattr(self, name) | value if isinstance(value, dict) else value
+            for name, value in flags.items()
+            if value is not None
+        }
+        return self.model_copy(update=given)
+
+    def section(self, name: str, shape: type[SectionT]) -> SectionT:
+        try:
+            return shape.model_validate(getattr(self, name))
+        except ValidationError as error:
+            raise UsageError(f"{FILE_NAME}, [{name}]: {describe_invalid(error)}") from None

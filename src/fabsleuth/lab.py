@@ -1,0 +1,121 @@
+"""What a tool is handed: the settings, the stores, the models and the run's evidence."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from fabsleuth.core.errors import InputError, UsageError
+from fabsleuth.core.settings import Section, Settings
+from fabsleuth.store.artifacts import Artifacts
+from fabsleuth.store.database import Database
+from fabsleuth.store.reviews import ReviewQueue
+
+if TYPE_CHECKING:
+    from fabsleuth.core.run import Evidence, Step
+    from fabsleuth.models.chat import Chat
+
+T = TypeVar("T")
+
+
+class AccessSettings(Section):
+    """`[access]`: `folders` are those, beside the workspace, whose files a model may name."""
+
+    folders: list[Path] = []
+
+
+class _Shared:
+    """Objects that are built once for an open workspace and used by all its runs."""
+
+    def __init__(self) -> None:
+        self.objects: dict[Callable[..., Any], Any] = {}
+        self.locks: dict[Callable[..., Any], threading.Lock] = {}
+
+
+@dataclass
+class Lab:
+    """One run's view of a workspace. `dataclasses.replace` gives another that shares the stores.
+
+    Attributes:
+        question: What the user asked, if a run is calling.
+        evidence: What the run has found so far.
+        notices: What was unavailable or left out, for the user to see.
+        readable: Files that may be read beside the workspace and `[access] folders`. None means
+            any file, which is for calls that the machine's own user makes.
+        record: Stores a step in the run's trace.
+        progress: Reports long work as (what, done, total).
+    """
+
+    settings: Settings
+    database: Database
+    question: str = ""
+    evidence: list[Evidence] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    readable: tuple[Path, ...] | None = None
+    record: Callable[[Step], None] = lambda step: None
+    progress: Callable[[str, float, float], None] = lambda what, done, total: None
+    _shared: _Shared = field(default_factory=_Shared)
+
+    @classmethod
+    def open(cls, settings: Settings) -> Lab:
+        try:
+            settings.workspace.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"{settings.workspace} cannot be a workspace: {error.strerror}.") from None
+        return cls(settings, Database(settings.workspace / "fabsleuth.db"))
+
+    def close(self) -> None:
+        while self._shared.objects:
+            _, built = self._shared.objects.popitem()
+            if hasattr(built, "close"):
+                built.close()
+        self.database.close()
+
+    @property
+    def root(self) -> Path:
+        return self.settings.workspace
+
+    @property
+    def artifacts(self) -> Artifacts:
+        return Artifacts(self.root / "artifacts")
+
+    @property
+    def reviews(self) -> ReviewQueue:
+        return ReviewQueue(self.database)
+
+    def shared(self, build: Callable[[Lab], T]) -> T:
+        """`build(lab)`, made once for the open workspace. It must be safe across threads."""
+        with self._shared.locks.setdefault(build, threading.Lock()):
+            if build not in self._shared.objects:
+                self._shared.objects[build] = build(self)
+            return cast(T, self._shared.objects[build])
+
+    def chat(self, role: str) -> Chat | None:
+        """The chat model for a role such as "planner", or None if there is none."""
+        from fabsleuth.models.endpoint import endpoint_for
+
+        endpoint = endpoint_for(self.settings, role)
+        if endpoint is None:
+            return None
+        from fabsleuth.models.chat import Chat
+
+        return Chat(endpoint, role, self.record)
+
+    def notice(self, text: str) -> None:
+        if text not in self.notices:
+            self.notices.append(text)
+
+    def file(self, name: str | Path) -> Path:
+        """The path of a file or folder that a caller named, if that caller may read it."""
+        path = Path(name).expanduser().resolve()
+        if self.readable is not None:
+            folders = self.settings.section("access", AccessSettings).folders
+            allowed = [self.root, *self.readable, *(self.root / folder for folder in folders)]
+            if not any(path.is_relative_to(place.resolve()) for place in allowed):
+                raise UsageError(f"{name} is outside the workspace and the folders under [access].")
+        if not path.exists():
+            raise InputError(f"{name} does not exist.")
+        return path
