@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -45,6 +46,7 @@ class Lab:
         notices: What was unavailable or left out, for the user to see.
         readable: Files that may be read beside the workspace and `[access] folders`. None means
             any file, which is for calls that the machine's own user makes.
+        deadline: When the run must end, on the clock of `time.monotonic`.
         record: Stores a step in the run's trace.
         progress: Reports long work as (what, done, total).
     """
@@ -55,6 +57,7 @@ class Lab:
     evidence: list[Evidence] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     readable: tuple[Path, ...] | None = None
+    deadline: float = math.inf
     record: Callable[[Step], None] = lambda step: None
     progress: Callable[[str, float, float], None] = lambda what, done, total: None
     _shared: _Shared = field(default_factory=_Shared)
@@ -102,7 +105,7 @@ class Lab:
             return None
         from fabsleuth.models.chat import Chat
 
-        return Chat(endpoint, role, self.record)
+        return Chat(endpoint, role, self.record, self.deadline)
 
     def notice(self, text: str) -> None:
         if text not in self.notices:

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 LoadStatus = Literal["added", "unchanged", "replaced", "salvaged", "skipped", "failed"]
 
 
-class Loaded(BaseModel):
+class Loaded(BaseModel, frozen=True):
     path: str
     kind: str
     status: LoadStatus

@@ -61,6 +61,5 @@ class Run(BaseModel):
     claims: list[Claim] = []
     evidence: list[Evidence] = []
     notices: list[str] = []
-    steps: list[Step] = []
     usage: Usage = Usage()
     ticket: int | None = None

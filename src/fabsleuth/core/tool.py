@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import import_module, metadata
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
@@ -84,18 +84,40 @@ class Tool:
         config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
         return create_model(self.name, __config__=config, **fields)
 
-    def validate(self, given: Mapping[str, Any]) -> BaseModel:
-        """Check arguments. One value may stand for a list, `lot` for `lots`, and None for "not given"."""
+    def argument_named(self, key: str) -> str:
+        """The argument that `key` means: `lot` may stand for `lots`."""
         fields = self.arguments.model_fields
+        name = key if key in fields else f"{key}s"
+        if name not in fields:
+            hint = f" Nearest: {', '.join(nearest(key, list(fields)))}." if fields else ""
+            raise UsageError(f"{self.name} has no argument {key}.{hint}")
+        return name
+
+    def argument_notes(self) -> dict[str, str]:
+        """Each argument's description, with its choices and its default."""
+        notes = {}
+        for name, field in self.arguments.model_fields.items():
+            words = [field.description]
+            if options := choices(field.annotation):
+                words.append(f"One of: {', '.join(map(str, options))}.")
+            if field.is_required():
+                words.append("Required.")
+            elif field.default not in (None, [], (), "") and field.default is not False:
+                words.append(f"Default: {field.default}.")
+            notes[name] = " ".join(filter(None, words))
+        return notes
+
+    def validate(self, given: Mapping[str, Any]) -> BaseModel:
+        """Check arguments. One value may stand for a list, and None for "not given"."""
         values = {}
         for key, value in given.items():
-            name = key if key in fields else f"{key}s"
-            if name not in fields:
-                hint = f" Nearest: {', '.join(nearest(key, list(fields)))}." if fields else ""
-                raise UsageError(f"{self.name} has no argument {key}.{hint}")
+            name = self.argument_named(key)
+            if takes_list(self.arguments.model_fields[name].annotation) and isinstance(
+                value, str | int | float
+            ):
+                value = [value]
             if value is not None:
-                single = takes_list(fields[name].annotation) and isinstance(value, str | int | float)
-                values[name] = [value] if single else value
+                values[name] = value
         try:
             return self.arguments.model_validate(values)
         except ValidationError as error:
@@ -117,6 +139,13 @@ class Tool:
 def takes_list(annotation: Any) -> bool:
     options = (annotation, *get_args(annotation))
     return any(get_origin(option) in (list, tuple, Sequence) for option in options)
+
+
+def choices(annotation: Any) -> list[Any]:
+    """The values of every `Literal` inside a type."""
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return list(dict.fromkeys(value for inner in get_args(annotation) for value in choices(inner)))
 
 
 def describe_invalid(error: ValidationError) -> str:

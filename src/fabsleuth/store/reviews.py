@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 
 from fabsleuth.core.errors import UsageError
+from fabsleuth.core.finding import Finding
 from fabsleuth.store.database import Database, now
 from fabsleuth.store.tables.reviews import tickets
 
@@ -33,11 +34,13 @@ class NeedsReview(Exception):
     """Raised by a tool that cannot finish before a person decides.
 
     The run is suspended. After the decision the tool is called again with the same arguments.
+    `finding` is what the tool can say in the meantime.
     """
 
-    def __init__(self, ticket: Ticket) -> None:
+    def __init__(self, ticket: Ticket, finding: Finding | None = None) -> None:
         super().__init__(f"Ticket {ticket.id} waits for a person: {ticket.subject}. {ticket.reason}")
         self.ticket = ticket
+        self.finding = finding or Finding(summary=str(self))
 
 
 class ReviewQueue:

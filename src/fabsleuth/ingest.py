@@ -1,0 +1,130 @@
+"""Sends each file to its reader, chosen by its content."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from fabsleuth.core.errors import FabsleuthError, InputError, UsageError
+from fabsleuth.core.loading import Loaded
+from fabsleuth.lab import Lab
+
+TABLE_KINDS = ("jobs", "datalog", "limits", "etest", "history", "changes", "genealogy", "chip_ids")
+KINDS = (*TABLE_KINDS, "document")
+
+_log = logging.getLogger(__name__)
+
+
+def ingest(lab: Lab, paths: Sequence[Path], kind: str | None = None) -> list[Loaded]:
+    """Load files and folders. One bad file never stops the rest."""
+    if kind is not None and kind not in KINDS:
+        raise UsageError(f"There is no kind {kind}. Kinds: {', '.join(KINDS)}.")
+    found = list(dict.fromkeys(file for path in paths for file in _files(path.expanduser(), lab.root)))
+    results = []
+    for done, file in enumerate(found):
+        lab.progress("Files", done, len(found))
+        results.append(file if isinstance(file, Loaded) else _load_or_explain(lab, file, kind))
+    lab.progress("Files", len(found), len(found))
+    settle(lab, {result.kind for result in results})
+    return results
+
+
+def settle(lab: Lab, kinds: set[str]) -> None:
+    """Bring the warehouse's folder and the search index in line with the database."""
+    if kinds & {"stdf", "atdf", "datalog", "limits"}:
+        from fabsleuth.testdata import warehouse
+
+        warehouse.sweep(lab)
+    if kinds - {"stdf", "atdf", "image", "unknown"}:
+        from fabsleuth.knowledge import index
+
+        index.refresh(lab)
+
+
+def _files(path: Path, workspace: Path) -> Iterator[Path | Loaded]:
+    """The files under a path, without hidden ones, Office's lock files and the workspace's own."""
+    path = path.resolve()
+    if not path.is_dir():
+        yield path
+        return
+    unreadable: list[OSError] = []
+    for folder, subfolders, names in os.walk(path, onerror=unreadable.append):
+        here = Path(folder)
+        subfolders[:] = sorted(name for name in subfolders if name[0] != "." and here / name != workspace)
+        yield from (here / name for name in sorted(names) if not name.startswith((".", "~$")))
+    for error in unreadable:
+        yield Loaded(path=str(error.filename), kind="unknown", status="failed", message=str(error.strerror))
+
+
+def _load_or_explain(lab: Lab, path: Path, kind: str | None) -> Loaded:
+    try:
+        return _load(lab, path, kind)
+    except FabsleuthError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{path.name}: {error.strerror or error}"
+    except Exception as error:
+        _log.debug("Loading %s", path, exc_info=True)
+        message = f"{path.name} could not be read: {type(error).__name__}: {error}"
+    return Loaded(path=str(path), kind=kind or "unknown", status="failed", message=message)
+
+
+def _load(lab: Lab, path: Path, kind: str | None) -> Loaded:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+    if path.stat().st_size == 0:
+        return _skipped(path, "The file is empty.")
+    if kind is None and (loaded := _load_tester_file(lab, path)):
+        return loaded
+
+    from fabsleuth.core.table import TABLE_SUFFIXES
+    from fabsleuth.knowledge import documents
+
+    suffix = path.suffix.lower()
+    is_document = suffix in documents.SUFFIXES
+    is_table = any(part.lower() in TABLE_SUFFIXES for part in path.suffixes[-2:])
+    if kind in TABLE_KINDS or (kind is None and is_table):
+        if loaded := _load_table(lab, path, kind, or_document=is_document):
+            return loaded
+        if not is_document:
+            return _skipped(path, "Its columns fit no known kind of table. Give --kind, or map its columns.")
+    if kind == "document" or is_document:
+        return documents.load(lab, path)
+
+    from fabsleuth.imaging import library
+
+    if suffix in library.SUFFIXES:
+        return library.load(lab, path)
+    return _skipped(path, "Not a tester file, table, document or image.")
+
+
+def _load_tester_file(lab: Lab, path: Path) -> Loaded | None:
+    from fabsleuth.testdata import stdf
+
+    if loaded := stdf.load(lab, path):
+        return loaded
+    from fabsleuth.testdata import atdf
+
+    return atdf.load(lab, path)
+
+
+def _load_table(lab: Lab, path: Path, kind: str | None, or_document: bool) -> Loaded | None:
+    from fabsleuth.core.table import read_tables
+    from fabsleuth.knowledge import job_import
+    from fabsleuth.testdata import tabular
+
+    try:
+        tables = read_tables(path)
+    except InputError:
+        if or_document and kind is None:
+            return None
+        raise
+    for table in tables:
+        kind = kind or ("jobs" if job_import.recognise(lab, table) else tabular.recognise(lab, table))
+    if kind == "jobs":
+        return job_import.load(lab, path, tables)
+    return tabular.load(lab, path, tables, kind) if kind else None
+
+
+def _skipped(path: Path, message: str) -> Loaded:
+    return Loaded(path=str(path), kind="unknown", status="skipped", message=message)

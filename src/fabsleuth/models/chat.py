@@ -1,0 +1,201 @@
+"""A chat model behind one small interface. This is the only module that imports pydantic-ai.
+
+Requests go through its `direct` API, which has no banner, version check or spans of its own.
+"""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
+
+from anyio.from_thread import start_blocking_portal
+from pydantic import BaseModel, ValidationError
+from pydantic_ai import exceptions, messages
+from pydantic_ai.direct import model_request
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from fabsleuth.core.errors import Unavailable
+from fabsleuth.core.run import Step
+from fabsleuth.core.tool import describe_invalid
+from fabsleuth.models.endpoint import Endpoint
+from fabsleuth.models.messages import (
+    Message,
+    Refused,
+    ToolCall,
+    ToolOffer,
+    TooLong,
+    json_object,
+    without_thinking,
+)
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+# The providers' clients retry 408, 409, 429, 5xx and lost connections with backoff, honouring Retry-After.
+RETRIES = 3
+
+
+@dataclass
+class Chat:
+    endpoint: Endpoint
+    role: str
+    record: Callable[[Step], None]
+    deadline: float
+
+    def send(
+        self,
+        instructions: str,
+        history: Sequence[Message],
+        *,
+        tools: Sequence[ToolOffer] = (),
+        schema: dict[str, Any] | None = None,
+    ) -> Message:
+        """One call, recorded as a step. Raises `Unavailable` however it fails."""
+        step = Step(kind="model", title=f"{self.endpoint} as {self.role}", details={"sent": history[-1].text})
+        started = time.monotonic()
+        try:
+            with start_blocking_portal() as portal:
+                response = portal.call(self._request, instructions, history, tools, schema)
+            reply = _reply(response)
+        except Exception as error:
+            failure = self._explain(error)
+            step.error = str(failure)
+            raise failure from None
+        else:
+            step.details |= {"reply": reply.text, "calls": [asdict(call) for call in reply.calls]}
+            step.input_tokens, step.output_tokens = response.usage.input_tokens, response.usage.output_tokens
+            return reply
+        finally:
+            step.seconds = time.monotonic() - started
+            self.record(step)
+
+    def send_for_json(self, instructions: str, history: Sequence[Message], schema: dict[str, Any]) -> Message:
+        """A call whose reply follows the schema: by the server's grammar, or on request where it has none."""
+        try:
+            return self.send(instructions, history, schema=schema)
+        except TooLong:
+            raise
+        except Refused:
+            return self.send(
+                f"{instructions}\n\nReply with JSON of this schema: {json.dumps(schema)}", history
+            )
+
+    def ask(self, instructions: str, prompt: str, shape: type[Shape]) -> Shape:
+        """A typed reply. One that does not fit goes back to the model once."""
+        history = [Message("user", prompt)]
+        for _ in range(2):
+            reply = self.send_for_json(instructions, history, shape.model_json_schema())
+            try:
+                return shape.model_validate(json_object(reply.text))
+            except ValidationError as error:
+                problem = f"That is not the JSON asked for ({describe_invalid(error)}). Send it again."
+                history += [Message("assistant", reply.text[:1000]), Message("user", problem)]
+        raise Unavailable(f"The model {self.endpoint} sent no usable reply in two tries.")
+
+    async def _request(
+        self,
+        instructions: str,
+        history: Sequence[Message],
+        tools: Sequence[ToolOffer],
+        schema: dict[str, Any] | None,
+    ) -> messages.ModelResponse:
+        seconds = min(self.endpoint.timeout, self.deadline - time.monotonic())
+        if seconds <= 0:
+            raise TimeoutError("the run's time is used up")
+        parameters = ModelRequestParameters(
+            function_tools=[
+                ToolDefinition(
+                    name=tool.name,
+                    description=tool.description,
+                    parameters_json_schema=tool.parameters,
+                    strict=False,
+                )
+                for tool in tools
+            ],
+            output_mode="native" if schema else "text",
+            output_object=OutputObjectDefinition(schema, name="reply", strict=False) if schema else None,
+        )
+        settings = ModelSettings(
+            max_tokens=min(4096, self.endpoint.window // 4), request_timeout=seconds, max_retries=RETRIES
+        )
+        # Hosted reasoning models reject a temperature.
+        if self.endpoint.url and self.endpoint.provider in ("ollama", "openai"):
+            settings["temperature"] = 0
+        async with _model(self.endpoint) as model:
+            sent = _history(instructions, history)
+            return await model_request(
+                model, sent, model_settings=settings, model_request_parameters=parameters, instrument=False
+            )
+
+    def _explain(self, error: Exception) -> Unavailable:
+        detail = " ".join(str(error).split())[:300] or type(error).__name__
+        if self.endpoint.key:
+            detail = detail.replace(self.endpoint.key, "…")
+        text = f"The model {self.endpoint} failed: {detail}"
+        if isinstance(error, exceptions.ModelContextWindowExceededError):
+            return TooLong(text)
+        # llama.cpp answers 500 where it was started without support for tools.
+        status = getattr(error, "status_code", None)
+        unsupported = isinstance(error, exceptions.ModelFeatureUnsupportedError)
+        if unsupported or status in (400, 422, 501) or (status == 500 and "tool" in detail):
+            return Refused(text)
+        return Unavailable(text)
+
+
+def _model(endpoint: Endpoint) -> Model:
+    if endpoint.provider == "anthropic":
+        from pydantic_ai.models.anthropic import AnthropicModel
+        from pydantic_ai.providers.anthropic import AnthropicProvider
+
+        anthropic = AnthropicProvider(api_key=endpoint.key, base_url=endpoint.url)
+        return AnthropicModel(endpoint.name, provider=anthropic)
+
+    from pydantic_ai.models.ollama import OllamaModel
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.azure import AzureProvider
+    from pydantic_ai.providers.ollama import OllamaProvider
+    from pydantic_ai.providers.openai import OpenAIProvider
+    from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+
+    if endpoint.provider == "ollama":
+        return OllamaModel(endpoint.name, provider=OllamaProvider(endpoint.url, endpoint.key))
+    if endpoint.provider == "azure":
+        azure = AzureProvider(azure_endpoint=endpoint.url, api_key=endpoint.key)
+        return OpenAIChatModel(endpoint.name, provider=azure)
+    if endpoint.url:
+        server = OpenAICompatibleProvider("server", base_url=endpoint.url, api_key=endpoint.key)
+        return OpenAIChatModel(endpoint.name, provider=server)
+    return OpenAIChatModel(endpoint.name, provider=OpenAIProvider(api_key=endpoint.key))
+
+
+def _history(instructions: str, history: Sequence[Message]) -> list[messages.ModelMessage]:
+    sent: list[messages.ModelMessage] = [messages.ModelRequest([messages.SystemPromptPart(instructions)])]
+    for message in history:
+        if message.role == "assistant":
+            calls = [
+                messages.ToolCallPart(call.name, call.arguments or {}, call.id) for call in message.calls
+            ]
+            text = [messages.TextPart(message.text)] if message.text else []
+            sent.append(messages.ModelResponse([*text, *calls]))
+        elif message.role == "tool":
+            (call,) = message.calls
+            sent.append(messages.ModelRequest([messages.ToolReturnPart(call.name, message.text, call.id)]))
+        else:
+            sent.append(messages.ModelRequest([messages.UserPromptPart(message.text)]))
+    return sent
+
+
+def _reply(response: messages.ModelResponse) -> Message:
+    calls = [
+        ToolCall(
+            part.tool_name,
+            json_object(part.args or "{}") if isinstance(part.args, str) else part.args or {},
+            part.tool_call_id,
+        )
+        for part in response.tool_calls
+    ]
+    text = without_thinking(response.text or "")
+    return Message("assistant", text, calls, cut_off=response.finish_reason == "length")

@@ -1,0 +1,108 @@
+"""The public facade. Every interface is a thin layer over it."""
+
+from __future__ import annotations
+
+import getpass
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fabsleuth import ingest
+from fabsleuth.core.finding import Finding, Row
+from fabsleuth.core.loading import LoadReport
+from fabsleuth.core.settings import Settings
+from fabsleuth.core.tool import Tool, all_tools, find_tool
+from fabsleuth.lab import Lab
+from fabsleuth.store.reviews import Decision, NeedsReview, ReviewQueue
+
+if TYPE_CHECKING:
+    from fabsleuth.core.run import Run, Step
+    from fabsleuth.store.runs import Runs
+
+
+class Workspace:
+    """A folder that holds a lab's data and every answer given about it. It is created on first use.
+
+    Args:
+        path: The folder. By default `FABSLEUTH_WORKSPACE`, or `./fabsleuth-workspace`.
+        settings: Values that outrank the environment and `fabsleuth.toml`, such as `model="ollama:qwen3:8b"`.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
+        self.lab = Lab.open(Settings.load(path, **settings))
+
+    def __enter__(self) -> Workspace:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.lab.close()
+
+    def ingest(
+        self,
+        *paths: str | os.PathLike[str],
+        kind: str | None = None,
+        progress: Callable[[str, float, float], None] | None = None,
+    ) -> LoadReport:
+        """Load files and folders of any supported kind. Returns when everything is searchable."""
+        lab = replace(self.lab, notices=[], progress=progress or self.lab.progress)
+        files = ingest.ingest(lab, [Path(path) for path in paths], kind)
+        return LoadReport(files=files, notices=lab.notices)
+
+    def ask(
+        self,
+        question: str,
+        *,
+        planner: str | None = None,
+        model: str | None = None,
+        conversation: str | None = None,
+        on_step: Callable[[Step], None] | None = None,
+    ) -> Run:
+        """Answer a question. Pass an earlier run's `conversation` to ask a follow-up."""
+        from fabsleuth.agent import answering
+
+        lab = replace(self.lab, settings=self.lab.settings.override(model=model))
+        return answering.ask(lab, question, planner, conversation, on_step)
+
+    def sql(self, query: str) -> list[Row]:
+        """The rows of one read-only SELECT on the test data."""
+        from fabsleuth.testdata.tools.sql import query_rows
+
+        return query_rows(self.lab, query)
+
+    def tool(self, name: str, /, **arguments: Any) -> Finding:
+        """Call one tool. What was unavailable is added to the finding's caveats."""
+        lab = replace(self.lab, notices=[])
+        try:
+            finding = find_tool(name).call(lab, arguments)
+        except NeedsReview as waiting:
+            finding = waiting.finding
+        return finding.model_copy(update={"caveats": list(dict.fromkeys(finding.caveats + lab.notices))})
+
+    def tools(self) -> list[Tool]:
+        return sorted(all_tools().values(), key=lambda tool: tool.name)
+
+    @property
+    def runs(self) -> Runs:
+        from fabsleuth.store.runs import Runs
+
+        return Runs(self.lab.database)
+
+    @property
+    def reviews(self) -> ReviewQueue:
+        return self.lab.reviews
+
+    def resolve(self, ticket: int, decision: Decision, *, by: str | None = None, note: str = "") -> list[Run]:
+        """Decide a ticket, and finish the runs that waited for it."""
+        self.reviews.decide(ticket, decision, by or getpass.getuser(), note)
+        return self.resume()
+
+    def resume(self) -> list[Run]:
+        """Finish every run whose ticket is decided. Of several processes, just one takes each run."""
+        from fabsleuth.agent import answering
+
+        return answering.resume_decided(self.lab)
