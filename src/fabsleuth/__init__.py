@@ -1,5 +1,6 @@
 """An on-premises investigator for semiconductor failure analysis and yield."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
     from fabsleuth.testdata.scope import Scope
     from fabsleuth.testdata.spatial.classifier import classify_wafer_maps
     from fabsleuth.workspace import Workspace
+
+# ONNX Runtime uploads telemetry unless this is set before its first import (see its Privacy.md).
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = [
     "FabsleuthError",
