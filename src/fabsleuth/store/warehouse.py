@@ -1,0 +1,61 @@
+"""The warehouse's folder of immutable Parquet files, and the engine that queries them."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import duckdb
+
+# Another process may still be writing a file that the manifest lacks, or reading one that it dropped.
+GRACE_SECONDS = 3600
+
+
+class Folder:
+    """`warehouse/TABLE/KEY.parquet`. Only the files that the manifest names count."""
+
+    def __init__(self, workspace: Path) -> None:
+        self.root = workspace / "warehouse"
+
+    def path(self, table: str, key: object) -> Path:
+        return self.root / table / f"{key}.parquet"
+
+    def scan(self, table: str, keys: Iterable[object]) -> str:
+        """SQL that reads these files."""
+        # DuckDB takes every path as a pattern.
+        folder = "".join(f"[{c}]" if c in "[*?" else c for c in (self.root / table).as_posix())
+        files = ", ".join(literal(f"{folder}/{key}.parquet") for key in keys)
+        return f"read_parquet([{files}], hive_partitioning = false)"
+
+    def retire(self, table: str, key: object) -> None:
+        """Start the time of grace of a file that is leaving the manifest."""
+        with suppress(OSError):
+            os.utime(self.path(table, key))
+
+    def sweep(self, table: str, live: Iterable[object]) -> None:
+        """Delete the files that no longer count."""
+        names = {f"{key}.parquet" for key in live}
+        for path in (self.root / table).glob("*"):
+            with suppress(OSError):
+                if path.name not in names and path.stat().st_mtime < time.time() - GRACE_SECONDS:
+                    path.unlink()
+
+
+def literal(text: str) -> str:
+    """Text as an SQL constant, for a view's definition, which cannot take parameters."""
+    return "'" + text.replace("\0", "").replace("'", "''") + "'"
+
+
+def connect(**settings: str) -> duckdb.DuckDBPyConnection:
+    """An engine in memory that never downloads an extension or reads a Python variable."""
+    import duckdb
+
+    closed = ("autoinstall_known_extensions", "autoload_known_extensions", "python_enable_replacements")
+    connection = duckdb.connect(config={**dict.fromkeys(closed, "false"), **settings})
+    connection.execute("SET enable_progress_bar = false")
+    return connection

@@ -1,0 +1,1 @@
+"""How any reader's datalog enters the warehouse."""

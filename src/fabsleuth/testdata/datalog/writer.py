@@ -1,0 +1,264 @@
+"""Streams a datalog into Parquet files, then makes them count in one transaction."""
+
+import json
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import sqlalchemy as sa
+import xxhash
+from numpy.typing import NDArray
+
+from fabsleuth.core.errors import InputError
+from fabsleuth.core.loading import Loaded, LoadStatus
+from fabsleuth.core.unpack import CutOff, Member
+from fabsleuth.core.wording import count, listing
+from fabsleuth.lab import Lab
+from fabsleuth.store import fingerprint
+from fabsleuth.store.fingerprint import Fingerprint, Relative
+from fabsleuth.store.sources import add_source, remove_source
+from fabsleuth.store.tables.sources import sources
+from fabsleuth.store.tables.warehouse import datalog_lists, datalogs, setups
+from fabsleuth.store.warehouse import Folder
+from fabsleuth.testdata.datalog import arrays, schema
+from fabsleuth.testdata.datalog.parts import Parts, describe, manifest_rows, parts_table
+from fabsleuth.testdata.datalog.registry import Registry, TestIdentity
+
+TABLES = ("parts", "results", "text")
+
+_PARQUET: dict[str, Any] = {"compression": "zstd", "compression_level": 1, "store_schema": False}
+_RESULTS_PARQUET = _PARQUET | {
+    "use_dictionary": ["pin"],
+    "column_encoding": {"value": "BYTE_STREAM_SPLIT"},
+    "write_statistics": ["part_id", "passed"],
+    "write_batch_size": 1 << 15,
+}
+_RESULTS = schema.RESULTS.set(2, pa.field("pin", pa.dictionary(pa.int32(), pa.string())))
+_COMPARED = ["serial", "x", "y", "site", "hard_bin", "soft_bin", "test_time", "failed_tests"]
+_BATCHES_IN_FLIGHT = 2
+
+
+def sound_pieces(member: Member) -> Iterator[bytes]:
+    """The content, up to the cut if its compressed data stops early."""
+    with suppress(CutOff):
+        yield from member.pieces()
+
+
+def already_loaded(lab: Lab, member: Member, kind: str, head: bytes) -> Loaded | None:
+    """The outcome for content that is loaded already, found without parsing it."""
+    with lab.database.read() as connection:
+        relatives = fingerprint.relatives(connection, head[: fingerprint.HEAD_BYTES])
+    digest = Fingerprint(sound_pieces(member)).digest if relatives else None
+    same = next((other for other in relatives if other.digest == digest), None)
+    return _unchanged(member, kind, same) if same else None
+
+
+def _unchanged(member: Member, kind: str, other: Relative, relation: str = "as") -> Loaded:
+    message = f"Already loaded {relation} {other.name}."
+    return Loaded(path=str(member.path), kind=kind, status="unchanged", message=message)
+
+
+class DatalogWriter:
+    """Takes results and text in batches, then the parts. Nothing counts until `commit`."""
+
+    def __init__(self, lab: Lab, member: Member, kind: str) -> None:
+        self.lab, self.member, self.kind = lab, member, kind
+        self._folder = Folder(lab.root)
+        self._files: dict[str, pq.ParquetWriter] = {}
+        self._thread = ThreadPoolExecutor(1)
+        self._writes: deque[Future[None]] = deque()
+        self._failures = [np.zeros((2, 0), np.int32)]
+        self._tests: set[int] = set()
+        self._results = 0
+        self._committed = False
+
+    def __enter__(self) -> Self:
+        for table in TABLES:
+            (self._folder.root / table).mkdir(parents=True, exist_ok=True)
+        with self.lab.database.write() as connection:
+            self.id: int = connection.execute(_RESERVE, {"name": self.member.name}).scalar_one()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._thread.shutdown(cancel_futures=True)
+        if not self._committed:
+            for file in self._files.values():
+                with suppress(OSError):
+                    file.close()
+            with self.lab.database.write() as connection:
+                unfinished = datalogs.delete().where(datalogs.c.id == self.id, datalogs.c.source_id.is_(None))
+                # An interrupt can land just after the commit, and then the files count.
+                if connection.execute(unfinished).rowcount:
+                    for table in TABLES:
+                        self._folder.path(table, self.id).unlink(missing_ok=True)
+
+    def progress(self) -> None:
+        self.lab.progress(self.member.name, *self.member.position())
+
+    def test_ids(self, tests: Sequence[TestIdentity]) -> NDArray[np.int32]:
+        ids = self.lab.shared(Registry).ids(tests)
+        self._tests.update(ids)
+        return np.array(ids, np.int32)
+
+    def add_results(
+        self, part: NDArray[Any], test_id: NDArray[Any], failed: NDArray[np.bool_], **columns: pa.Array
+    ) -> None:
+        """Write results by part number and test id. `columns` are the rest of `schema.RESULTS`."""
+        rows = np.flatnonzero(failed)
+        self._failures.append(np.array([part[rows], test_id[rows]], np.int32))
+        self._results += len(part)
+        part_id = np.add(part, self.id * schema.PART_IDS_PER_DATALOG, dtype=np.int64)
+        if columns["pin"] is None:
+            columns["pin"] = pa.nulls(len(part), _RESULTS.field("pin").type)
+        columns |= {"part_id": arrays.column(part_id), "test_id": arrays.column(test_id)}
+        batch = pa.RecordBatch.from_arrays([columns[name] for name in _RESULTS.names], schema=_RESULTS)
+        self._wait(_BATCHES_IN_FLIGHT - 1)
+        self._writes.append(self._thread.submit(self._file("results").write_batch, batch))
+
+    def add_text(self, lines: Sequence[str]) -> None:
+        if lines:
+            self._file("text").write_table(
+                pa.table([[self.member.name] * len(lines), lines], schema=schema.TEXT)
+            )
+
+    def rename_tests(self, renamed: Mapping[int, int]) -> None:
+        """Give other ids to tests whose results are written, as when their names come last."""
+        self._tests.difference_update(renamed)
+        self._tests.update(renamed.values())
+        new_id = np.arange(max([*renamed, *self._tests]) + 1, dtype=np.int32)
+        new_id[list(renamed)] = list(renamed.values())
+        for failures in self._failures:
+            failures[1] = new_id[failures[1]]
+        self._wait(0)
+        self._file("results").close()
+        del self._files["results"]
+        path = self._folder.path("results", self.id)
+        draft = path.replace(path.with_suffix(".draft"))
+        with pq.ParquetFile(draft, read_dictionary=["pin"]) as written:
+            for group in range(written.num_row_groups):
+                table = written.read_row_group(group)
+                ids = arrays.column(new_id[table["test_id"].to_numpy()])
+                self._file("results").write_table(table.set_column(1, _RESULTS.field(1), ids))
+        draft.unlink()
+
+    def commit(self, parts: Parts, content: Fingerprint, notes: Sequence[str], damaged: bool) -> Loaded:
+        """Make the datalog count, unless it is part of one that does. It replaces those it grew from."""
+        if parts.number.max() >= schema.PART_IDS_PER_DATALOG:
+            raise InputError(f"{self.member.name} has over {schema.PART_IDS_PER_DATALOG:,} parts. Split it.")
+        described = [describe(setup, self.member.name, content.digest) for setup in parts.setups]
+        table = parts_table(parts, described, self.id, self._failed_tests(parts.number))
+        pq.write_table(table, self._folder.path("parts", self.id), write_statistics=False, **_PARQUET)
+        rows = manifest_rows(parts, described, self.id)
+        lists = {"tests": sorted(self._tests), "bins": parts.bins(), "sites": parts.sites()}
+        self._file("results")
+        self._wait(0)
+        for file in self._files.values():
+            file.close()
+        examined: dict[int, bool] = {}
+        while True:
+            with self.lab.database.write() as connection:
+                relatives = fingerprint.relatives(connection, content.head)
+                # Comparing reads files, which is too slow to do while holding the lock.
+                unexamined = [other for other in relatives if other.datalog_id not in examined]
+                if not unexamined:
+                    same = [other for other in relatives if examined[other.datalog_id]]
+                    if whole := next((other for other in same if other.size >= content.size), None):
+                        relation = "as" if whole.size == content.size else "as the start of"
+                        return _unchanged(self.member, self.kind, whole, relation)
+                    sentences = [self._summary(rows), *notes]
+                    sentences += [f"It replaces {other.name}, from which it grew." for other in same]
+                    message = " ".join(sentences)
+                    self._retire(connection, same)
+                    self._record(connection, content, rows, lists, message)
+                    break
+            examined |= {other.datalog_id: self._one_starts_the_other(other, content) for other in unexamined}
+        self._committed = True
+        status: LoadStatus = "replaced" if same else "salvaged" if damaged else "added"
+        return Loaded(path=str(self.member.path), kind=self.kind, status=status, message=message)
+
+    def _file(self, table: str) -> pq.ParquetWriter:
+        if table not in self._files:
+            columns, options = (_RESULTS, _RESULTS_PARQUET) if table == "results" else (schema.TEXT, _PARQUET)
+            self._files[table] = pq.ParquetWriter(self._folder.path(table, self.id), columns, **options)
+        return self._files[table]
+
+    def _wait(self, most: int) -> None:
+        while len(self._writes) > most:
+            self._writes.popleft().result()
+
+    def _failed_tests(self, number: NDArray[Any]) -> pa.Array:
+        """For each part, the tests that it failed, in the order in which it first failed them."""
+        part, test = np.concatenate(self._failures, axis=1)
+        row_of = np.zeros(number.max() + 1, np.int64)
+        row_of[number] = np.arange(len(number))
+        row = row_of[part]
+        _, first = np.unique(row << 32 | test, return_index=True)
+        first = first[np.lexsort((first, row[first]))]
+        offsets = np.searchsorted(row[first], np.arange(len(number) + 1)).astype(np.int32)
+        return pa.ListArray.from_arrays(arrays.column(offsets), arrays.column(test[first]))
+
+    def _one_starts_the_other(self, other: Relative, content: Fingerprint) -> bool:
+        if not other.agrees_with(content):
+            return False
+        if other.size == content.size:
+            return other.digest == content.digest
+        if other.size < content.size:
+            start = Fingerprint()
+            for piece in sound_pieces(self.member):
+                start.update(piece[: other.size - start.size])
+                if start.size == other.size:
+                    break
+            return start.digest == other.digest
+        # The longer file may be gone, so past the last whole block only the parts can be compared.
+        ours, theirs = (self._compared_parts(datalog) for datalog in (self.id, other.datalog_id))
+        return bool(ours.equals(theirs.slice(0, len(ours))))
+
+    def _compared_parts(self, datalog_id: int) -> pa.Table:
+        with pq.ParquetFile(self._folder.path("parts", datalog_id)) as file:
+            return file.read(_COMPARED)
+
+    def _retire(self, connection: sa.Connection, replaced: Sequence[Relative]) -> None:
+        for other in replaced:
+            remove_source(connection, other.source_id)
+            for table in TABLES:
+                self._folder.retire(table, other.datalog_id)
+
+    def _record(
+        self,
+        connection: sa.Connection,
+        content: Fingerprint,
+        rows: Sequence[Mapping[str, Any]],
+        lists: Mapping[str, Sequence[Any]],
+        message: str,
+    ) -> None:
+        source_id = add_source(connection, self.member.path, self.kind, content.digest, message)
+        if self.member.name != self.member.path.name:
+            connection.execute(sources.update().where(sources.c.id == source_id), {"name": self.member.name})
+        texts = {name: json.dumps(items, separators=(",", ":")) for name, items in lists.items()}
+        digests = {name: xxhash.xxh3_128_hexdigest(text.encode()) for name, text in texts.items()}
+        stored = set(connection.scalars(_STORED_LISTS, digests))
+        if new := {digests[name]: text for name, text in texts.items() if digests[name] not in stored}:
+            connection.execute(datalog_lists.insert(), [{"digest": d, "items": t} for d, t in new.items()])
+        values = {"datalog": self.id, "source_id": source_id, "has_text": "text" in self._files}
+        connection.execute(_FINISH, values | digests)
+        connection.execute(setups.insert(), list(rows))
+        fingerprint.record(connection, self.id, content)
+
+    def _summary(self, rows: Sequence[Mapping[str, Any]]) -> str:
+        lots = list(dict.fromkeys(row["lot"] for row in rows if row["lot"]))
+        wafers = {(row["lot_key"], row["wafer_key"]) for row in rows if row["wafer"]}
+        subject = f"Lot{'s' * (len(lots) > 1)} {listing(lots, 3)}" if lots else "No lot id"
+        counts = [count(sum(row["parts"] for row in rows), "part"), count(self._results, "result")]
+        return f"{subject}: {listing([count(len(wafers), 'wafer')] * bool(wafers) + counts)}."
+
+
+_RESERVE = datalogs.insert().returning(datalogs.c.id)
+_FINISH = datalogs.update().where(datalogs.c.id == sa.bindparam("datalog"))
+_STORED_LISTS = sa.select(datalog_lists.c.digest).where(
+    sa.or_(*(datalog_lists.c.digest == sa.bindparam(name) for name in ("tests", "bins", "sites")))
+)

@@ -1,0 +1,60 @@
+-- Merges the insertions of whole lots into units. Nothing here depends on the order of loading.
+WITH staged AS (
+    SELECT *,
+        dense_rank() OVER (ORDER BY lot_key, upper(product), upper(stage), wafer_key) AS run,
+        min(tested_at) OVER (PARTITION BY datalog_id, lot_key, stage, wafer_key) AS started_at
+    FROM $insertions
+),
+runs AS (
+    SELECT run, count(DISTINCT datalog_id) FILTER (retest = 0 AND NOT flagged) <= 1 AS one_first_pass
+    FROM staged GROUP BY run
+),
+identified AS (
+    SELECT staged.*, chip_id IS NOT NULL OR located AS has_identity,
+        CASE
+            WHEN chip_id IS NOT NULL THEN NULL
+            WHEN NOT located THEN origin
+            -- With no wafer id, two first passes may be of different wafers.
+            WHEN wafer_key IS NULL AND NOT one_first_pass THEN datalog_id
+        END AS within,
+        CASE WHEN chip_id IS NULL AND located THEN x::BIGINT * 4294967296 + y END AS place
+    FROM staged JOIN runs USING (run)
+),
+ordered AS (
+    SELECT *,
+        row_number() OVER unit AS nth,
+        lead(part_id) OVER unit IS NULL AS is_final,
+        first_value(part_id) OVER unit AS unit_id,
+        -- Marked as a retest, but of a unit that cannot be found.
+        first_value(within IS NOT NULL AND (retest > 0 OR flagged)) OVER unit AS unmatched,
+        first_value(datalog_id) OVER unit AS first_datalog
+    FROM identified
+    WINDOW unit AS (
+        PARTITION BY run, within, place, chip_id
+        ORDER BY started_at NULLS FIRST, retest, file, digest, sequence
+    )
+),
+rejects AS (
+    SELECT run, count(*) FILTER (is_final AND passed IS NOT TRUE) AS rejected
+    FROM ordered WHERE NOT unmatched GROUP BY run
+),
+rounds AS (
+    SELECT run, first_datalog, count(*) FILTER (is_final AND passed) AS recovered,
+        min(started_at) AS started_at, min(retest) AS retest, min(digest) AS digest
+    FROM ordered WHERE unmatched GROUP BY run, first_datalog
+),
+-- A round that passes more parts than were rejected tested good ones too, so it counts on its own.
+rescreens AS (
+    SELECT run, first_datalog, true AS unmatched, row_number() OVER turn AS round
+    FROM rounds JOIN rejects USING (run)
+    WHERE rejected > 0 AND recovered <= rejected
+    WINDOW turn AS (PARTITION BY run ORDER BY started_at NULLS FIRST, retest, digest)
+    QUALIFY sum(recovered) OVER turn <= rejected
+)
+SELECT part_id, file, product, lot, sublot, wafer, wafer_key, stage, x, y, chip_id, serial, site, head,
+    hard_bin, soft_bin, hard_bin_name, soft_bin_name, passed,
+    nth = 1 AND round IS NULL AS is_first, is_final, round IS NOT NULL AS is_rescreen,
+    (nth + coalesce(round, 0))::INTEGER AS insertion, unit_id, has_identity, sequence,
+    tested_at, finished_at, test_time, tester, probe_card, load_board, handler, facility, operator,
+    program, revision, temperature, mode, failed_tests, lot_key, datalog_id
+FROM ordered LEFT JOIN rescreens USING (run, first_datalog, unmatched)

@@ -1,0 +1,185 @@
+"""The test data in a scope, as SQL tables. Every analysis reads through here."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import sqlalchemy as sa
+
+from fabsleuth.core.errors import CannotAnswer
+from fabsleuth.core.finding import Row, Source
+from fabsleuth.core.wording import count, unknown
+from fabsleuth.lab import Lab
+from fabsleuth.store.tables.warehouse import datalogs, setups
+from fabsleuth.store.warehouse import Folder
+from fabsleuth.testdata import warehouse
+from fabsleuth.testdata.datalog.registry import Registry
+from fabsleuth.testdata.needs import TestData
+from fabsleuth.testdata.resolve import Resolved, describe, resolve
+from fabsleuth.testdata.scope import Scope
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from numpy.typing import NDArray
+
+T = TypeVar("T")
+
+TABLES = ("parts", "failures", "tests", "results", "datalog_text")
+MOST_SOURCES = 25
+
+
+def select(lab: Lab, scope: Scope) -> Selection:
+    """The data in scope, as it is now. Raises CannotAnswer for an unknown name or an empty scope."""
+    with lab.database.read() as connection:
+        if connection.scalar(sa.select(setups.c.id).limit(1)) is None:
+            raise CannotAnswer(TestData.missing)
+        selection = Selection(lab, connection, resolve(connection, scope))
+    # The manifest knows neither the site nor the time of each part.
+    finer = scope.sites or scope.since or scope.until
+    if not selection.files or (finer and not selection.rows("SELECT 1 FROM parts LIMIT 1")):
+        raise CannotAnswer(f"No test data matches {selection.describe()}.")
+    return selection
+
+
+class Selection:
+    """Runs SQL in which `TABLES` hold only what is in scope, and opens only the files that it needs."""
+
+    def __init__(self, lab: Lab, connection: sa.Connection, resolved: Resolved) -> None:
+        self.scope = resolved.scope
+        self._lab = lab
+        self._folder = Folder(lab.root)
+        self._lock = threading.Lock()
+        self._defined: set[str] = set()
+        self._filters = " AND ".join(resolved.parts) or "true"
+        in_scope = datalogs.c.id.in_(sa.select(setups.c.datalog_id).where(resolved.where))
+        query = sa.select(datalogs.c.id, datalogs.c.name, datalogs.c.has_text).where(in_scope)
+        self.files = connection.execute(query.order_by(datalogs.c.id)).all()
+        self._test_ids = sorted(set(warehouse.stored_list(connection, "tests", in_scope)))
+        self._whole_files = not resolved.manifest and not resolved.parts
+        self._packed: list[str] = []
+        self._loose = ""
+        if not self.files:
+            return
+        keys = sa.select(setups.c.lot_key).where(resolved.where)
+        lots = warehouse.stored_lots(
+            connection, setups.c.lot_key.in_(keys) if resolved.manifest else sa.true()
+        )
+        if resolved.as_if_alone:
+            self._loose = warehouse.merged_lots(connection, self._folder, lots, resolved.as_if_alone)
+        else:
+            self._packed, self._loose = warehouse.lot_parts(connection, self._folder, lots)
+
+    def describe(self) -> str:
+        return describe(self.scope)
+
+    def sources(self) -> list[Source]:
+        """The files in scope. Past `MOST_SOURCES`, the last entry counts the rest."""
+        names = list(dict.fromkeys(name for _, name, _ in self.files))
+        if len(names) > MOST_SOURCES:
+            names[MOST_SOURCES - 1 :] = [count(len(names) - MOST_SOURCES + 1, "more file")]
+        return [Source(kind="file", ref=name) for name in names]
+
+    def rows(self, sql: str, **params: Any) -> list[Row]:
+        def fetch(result: Any) -> list[Row]:
+            names = result.columns
+            return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+        return self._run(sql, params, fetch)
+
+    def table(self, sql: str, **params: Any) -> pa.Table:
+        return self._run(sql, params, lambda result: result.to_arrow_table())
+
+    def arrays(self, sql: str, **params: Any) -> dict[str, NDArray[Any]]:
+        """Columns as plain arrays. NULL is NaN among numbers (integers become floats), else None."""
+        table = self.table(sql, **params)
+        return {name: table[name].to_numpy() for name in table.column_names}
+
+    @cached_property
+    def tests(self) -> list[Row]:
+        """The tests of the files in scope."""
+        return self._lab.shared(Registry).rows(self._test_ids)
+
+    def find_tests(self, text: str | int) -> list[Row]:
+        """The tests with this name, else this number (or both, as "100 VDD"), else these words in a name."""
+        wanted = _words(str(text))
+        number, _, rest = wanted.removeprefix("test ").lstrip("#t").partition(" ")
+        named = [(test, _words(test["name"] or "")) for test in self.tests]
+        within = re.compile(rf"(?<![^\W_]){re.escape(wanted)}(?![^\W_])")
+        rules: list[Callable[[Row, str], object]] = [
+            lambda _, name: name == wanted,
+            lambda test, name: str(test["number"]) == number.rstrip(":") and rest in ("", name),
+            # Teradyne testers append the pins: "IDD_Static <> curr".
+            lambda _, name: name.partition(" <> ")[0] == wanted,
+            lambda _, name: not wanted.isdigit() and within.search(name),
+        ]
+        for rule in rules if wanted else []:
+            if found := [test for test, name in named if rule(test, name)]:
+                return found
+        labels = (test["number"] if wanted.isdigit() else test["name"] for test in self.tests)
+        known = [str(label) for label in dict.fromkeys(labels) if label is not None]
+        raise CannotAnswer(unknown("test", str(text), known))
+
+    def definition(self, table: str, merged: str = "") -> str | pa.Table:
+        """A table as SQL, or as data. `merged` names a table that holds the unpacked lots' parts."""
+        import pyarrow as pa
+
+        from fabsleuth.testdata.datalog import schema
+
+        if table == "tests":
+            return pa.Table.from_pylist(self.tests, schema.TESTS)
+        if table in ("parts", "failures"):
+            loose = f"SELECT * FROM {merged}" if merged else self._loose
+            queries = [*self._packed, *([loose] if self._loose else [])] or [
+                warehouse.merged(schema.no_parts())
+            ]
+            rows = f"({' UNION ALL '.join(f'({query})' for query in queries)}) WHERE {self._filters}"
+            if table == "parts":
+                return f"SELECT * EXCLUDE (failed_tests, lot_key, datalog_id) FROM {rows}"
+            positions = "unnest(failed_tests) AS test_id, generate_subscripts(failed_tests, 1) AS position"
+            return f"SELECT part_id, {positions} FROM {rows}"
+        if table == "datalog_text":
+            keys = [key for key, _, has_text in self.files if has_text]
+            return f"SELECT * FROM {self._folder.scan('text', keys)}" if keys else schema.TEXT.empty_table()
+        if not self.files:
+            return schema.RESULTS.empty_table()
+        results = f"SELECT * FROM {self._folder.scan('results', (key for key, _, _ in self.files))}"
+        return results if self._whole_files else f"{results} WHERE part_id IN (SELECT part_id FROM parts)"
+
+    @cached_property
+    def _cursor(self) -> Any:
+        cursor = self._lab.shared(warehouse.engine).cursor()
+        cursor.execute("SET enable_progress_bar = false")
+        return cursor
+
+    def _run(self, sql: str, params: dict[str, Any], fetch: Callable[[Any], T]) -> T:
+        used = set(re.findall(r"\$(\w+)", sql))
+        with self._lock:
+            words = set(re.findall(r"\w+", sql.lower()))
+            if "results" in words and not self._whole_files:
+                words.add("parts")
+            for table in TABLES:
+                if table in words:
+                    self._define(table)
+            return fetch(
+                self._cursor.sql(sql, params={name: v for name, v in params.items() if name in used})
+            )
+
+    def _define(self, table: str) -> None:
+        if table in self._defined:
+            return
+        if table in ("parts", "failures") and self._loose:
+            self._cursor.execute(f"CREATE TEMP TABLE IF NOT EXISTS merged_parts AS {self._loose}")
+        definition = self.definition(table, "merged_parts")
+        if isinstance(definition, str):
+            self._cursor.execute(f"CREATE TEMP VIEW {table} AS {definition}")
+        else:
+            self._cursor.register(table, definition)
+        self._defined.add(table)
+
+
+def _words(text: str) -> str:
+    return " ".join(text.casefold().split())

@@ -1,0 +1,58 @@
+"""Reads STDF V4 and V4-2007 into the warehouse."""
+
+from pathlib import Path
+
+from fabsleuth.core.errors import InputError
+from fabsleuth.core.loading import Loaded, LoadStatus
+from fabsleuth.core.unpack import CutOff, Member, members
+from fabsleuth.lab import Lab
+from fabsleuth.store.fingerprint import HEAD_BYTES
+from fabsleuth.testdata.stdf.records import byte_order
+
+_GRAVEST_FIRST: list[LoadStatus] = ["failed", "salvaged", "replaced", "added", "unchanged", "skipped"]
+
+
+def load(lab: Lab, path: Path) -> Loaded | None:
+    """Load a file, or each STDF file in a zip. None means that nothing in it is STDF."""
+    outcomes: dict[str, Loaded | None] = {}
+    for member in members(path):
+        try:
+            outcomes[member.name] = load_member(lab, member)
+        except InputError as error:
+            if member.name == path.name:
+                raise
+            outcomes[member.name] = Loaded(path=str(path), kind="stdf", status="failed", message=str(error))
+    loaded = {name.partition("/")[2]: outcome for name, outcome in outcomes.items() if outcome}
+    if len(outcomes) == 1 or not loaded:
+        return next(iter(loaded.values()), None)
+    lines = [f"{name}: {outcome.status}. {outcome.message}" for name, outcome in loaded.items()]
+    lines += [f"{name.partition('/')[2]}: skipped. Not STDF." for name, got in outcomes.items() if not got]
+    status = min((outcome.status for outcome in loaded.values()), key=_GRAVEST_FIRST.index)
+    return Loaded(path=str(path), kind="stdf", status=status, message=" ".join(lines))
+
+
+def load_member(lab: Lab, member: Member, kind: str = "stdf") -> Loaded | None:
+    """Load one content, and record it as of this kind. None means that it is not STDF."""
+    head = b""
+    try:
+        for piece in member.pieces():
+            head += piece[:HEAD_BYTES]
+            if len(head) >= HEAD_BYTES:
+                break
+    except CutOff:
+        if byte_order(head) is None:
+            raise
+    order = byte_order(head)
+    if order is None:
+        return None
+    if head[5] != 4:
+        raise InputError(f"{member.name} is STDF version {head[5]}. Only V4 and V4-2007 can be read.")
+
+    from fabsleuth.testdata.datalog.writer import already_loaded
+
+    if unchanged := already_loaded(lab, member, kind, head):
+        return unchanged
+
+    from fabsleuth.testdata.stdf.reader import read
+
+    return read(lab, member, kind, order)
