@@ -1,0 +1,151 @@
+"""Choosing the methods that best separate the hypotheses for their cost, and putting them in a safe order."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from fabsleuth.diagnosis.entries import Mechanism, Method
+from fabsleuth.diagnosis.ranking import Hypothesis
+from fabsleuth.diagnosis.safety import Guard
+
+_CONSIDERED = 6
+_CHOSEN = 5
+# However sure the ranking is, a finding still has to be confirmed against the unexpected.
+_LEAST_DOUBT = 0.3
+# The chance that a mechanism's first confirming method shows it, and the fall from each method to the next.
+_FIRST_SHOWS, _FALL = 0.9, 0.85
+_COST_POWER = 0.3
+# A method is worth planning while it has this share of the best one's value.
+_WORTHWHILE = 0.2
+_OPENER, _DELAYER, _SECTION, _RECORD = "decap", "delayer", "xsection", "visual"
+_USUAL_START = ("visual", "curve", "xray", "sam")
+
+
+@dataclass
+class PlannedStep:
+    """`bits` is what the step is expected to tell. `needed_by` are the later steps that it clears the way for."""
+
+    method: Method
+    tests: list[Mechanism] = field(default_factory=list)
+    bits: float = 0.0
+    after: list[Method] = field(default_factory=list)
+    needed_by: list[Method] = field(default_factory=list)
+
+
+def plan(guard: Guard, hypotheses: Sequence[Hypothesis]) -> list[PlannedStep]:
+    """The steps in the order to do them. The first one never harms the sample."""
+    leading = hypotheses[:_CONSIDERED]
+    steps: dict[str, PlannedStep] = {}
+    chosen = _choose(guard, leading)
+    for method in chosen:
+        _add(guard, method, steps, ())
+    ordered = _order(guard, steps, chosen)
+    if not ordered or ordered[0].method.harm != "none":
+        ordered.insert(0, PlannedStep(guard.base.methods[_RECORD], needed_by=[s.method for s in ordered[:1]]))
+    beliefs = _beliefs(leading)
+    for step in ordered:
+        step.tests = [m for m in guard.plausible if step.method.id in m.confirm]
+        step.bits = information(beliefs, _shows(step.method, leading))
+    return ordered
+
+
+def information(beliefs: Mapping[str, float], shows: Mapping[str, float]) -> float:
+    """The mutual information, in bits, between the mechanism and a method's result.
+
+    The method shows the signature of the true mechanism with the chance in `shows`, and otherwise nothing.
+    """
+
+    def surprise(chance: float) -> float:
+        return -chance * math.log2(chance) if chance > 0 else 0.0
+
+    seen = [beliefs[key] * chance for key, chance in shows.items()]
+    noise = sum(beliefs[key] * (surprise(chance) + surprise(1 - chance)) for key, chance in shows.items())
+    return sum(map(surprise, seen)) + surprise(1 - sum(seen)) - noise
+
+
+def _beliefs(leading: Sequence[Hypothesis]) -> dict[str, float]:
+    total = sum(hypothesis.probability for hypothesis in leading)
+    return {h.mechanism.id: (1 - _LEAST_DOUBT) * h.probability / total for h in leading}
+
+
+def _shows(method: Method, leading: Sequence[Hypothesis]) -> dict[str, float]:
+    return {
+        h.mechanism.id: _FIRST_SHOWS * _FALL ** h.mechanism.confirm.index(method.id)
+        for h in leading
+        if method.id in h.mechanism.confirm
+    }
+
+
+def _choose(guard: Guard, leading: Sequence[Hypothesis]) -> list[Method]:
+    """The most telling methods for their cost, best first. What checks for a test artefact leads."""
+    methods = guard.base.methods
+
+    def usable(keys: Sequence[str]) -> list[Method]:
+        listed = [methods[key] for key in dict.fromkeys(keys) if key not in guard.sample.done]
+        return [m for m in listed if guard.possible(m) and not (m.access == "opens" and guard.opened)]
+
+    beliefs = _beliefs(leading)
+    candidates = usable([key for hypothesis in leading for key in hypothesis.mechanism.confirm])
+    value = {m.id: information(beliefs, _shows(m, leading)) / m.cost**_COST_POWER for m in candidates}
+    candidates.sort(key=lambda method: -value[method.id])
+    worthwhile = [m for m in candidates[:_CHOSEN] if value[m.id] >= _WORTHWHILE * value[candidates[0].id]]
+    artefacts = [m for m in guard.plausible if guard.base.families[m.family].artefact]
+    checks = usable(artefacts[0].confirm)[:1] if artefacts else []
+    return checks + [m for m in worthwhile if m not in checks] or usable(_USUAL_START)
+
+
+def _add(guard: Guard, method: Method, steps: dict[str, PlannedStep], waiting: tuple[str, ...]) -> Method:
+    """Put a method in the plan with all that it waits for, and return the one that went in."""
+    method = guard.replacement(method)
+    if method.access == "opens":
+        method = next((step.method for step in steps.values() if step.method.access == "opens"), method)
+    if method.id not in steps:
+        step = steps[method.id] = PlannedStep(method)
+        for earlier in _access(guard, method, steps):
+            if earlier.id not in waiting:
+                step.after.append(_add(guard, earlier, steps, (*waiting, method.id)))
+        for key in [earlier.id for earlier in guard.waits_for(method)]:
+            # A planned method that does the same job saves a step.
+            same = [s.method for s in steps.values() if key in (s.method.id, *s.method.counts_as)]
+            usable = [m for m in same if m.id not in (*waiting, method.id) and m.access != "layers"]
+            if key not in waiting:
+                earlier = usable[0] if usable else guard.base.methods[key]
+                step.after.append(_add(guard, earlier, steps, (*waiting, method.id)))
+        step.after = list({earlier.id: earlier for earlier in step.after}.values())
+        for earlier in step.after:
+            steps[earlier.id].needed_by.append(method)
+    return method
+
+
+def _access(guard: Guard, method: Method, steps: Mapping[str, PlannedStep]) -> list[Method]:
+    """What must be removed before the method can see its site."""
+    methods = guard.base.methods
+    if method.access == "layers" and not {_DELAYER, "fib"} & set(guard.sample.done):
+        return [methods[_DELAYER]]
+    if guard.opened or guard.bare or guard.cut or not guard.buried:
+        return []
+    if method.access == "surface" and _SECTION in steps and not any(s.method.access == "opens" for s in steps.values()):
+        return [methods[_SECTION]]
+    return [methods[_OPENER]] if method.access in ("surface", "inside") else []
+
+
+def _order(guard: Guard, steps: Mapping[str, PlannedStep], chosen: Sequence[Method]) -> list[PlannedStep]:
+    """Each step after those that it waits for; among those that are free, the gentlest, then the best."""
+    ranks = {guard.replacement(method).id: place for place, method in enumerate(chosen)}
+
+    def priority(step: PlannedStep) -> tuple[int, int]:
+        return _severity(step.method), ranks.get(step.method.id, len(ranks))
+
+    ordered: list[PlannedStep] = []
+    left = dict(steps)
+    while left:
+        free = [step for step in left.values() if not any(earlier.id in left for earlier in step.after)]
+        ordered.append(left.pop(min(free, key=priority).method.id))
+    return ordered
+
+
+def _severity(method: Method) -> int:
+    """Opening leaves the part working, work on the die spends one site, and a cut from outside ends it."""
+    if method.harm != "destroys":
+        return 0 if method.harm == "none" else 1
+    return {"opens": 2, "outside": 4}.get(method.access, 3)

@@ -1,0 +1,86 @@
+"""What has been done to the sample, and what a text only proposes to do."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from fabsleuth.diagnosis.knowledge_base import KnowledgeBase
+from fabsleuth.diagnosis.phrases import Match, Word, longest
+from fabsleuth.diagnosis.reading import Reading, denied
+
+# In "no voids on X-ray" it is the voids that are denied.
+_PLACES_A_METHOD = {"on", "in", "by", "under", "at", "with", "from", "after", "dure"}
+_CUE_REACH = 3
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Methods by id. `said_sealed` if the text says that the package has not been opened."""
+
+    done: tuple[str, ...] = ()
+    proposed: tuple[str, ...] = ()
+    said_sealed: bool = False
+
+
+def read_sample(base: KnowledgeBase, reading: Reading, recorded: Iterable[str] = ()) -> Sample:
+    """The sample's state from the findings, and from the methods of a job's `recorded` steps."""
+    words = reading.words
+    cues = base.cues.find(words)
+    sealed = any(cue.key == "sealed" and not denied(words, cue) for cue in cues)
+    done, proposed = [], []
+    for match in longest(base.method_phrases.find(words)):
+        if _refused(words, match):
+            continue
+        planned = any(_plans(words, cue, match) for cue in cues) or _asked(reading, match)
+        (proposed if planned else done).append(match.key)
+    if sealed:
+        done = [key for key in done if base.methods[key].access in ("outside", "unopened", "surface")]
+    done += [method.id for text in recorded for method in base.methods_in(text)]
+    return Sample(tuple(dict.fromkeys(done)), tuple(dict.fromkeys(proposed)), sealed)
+
+
+def recommended(base: KnowledgeBase, text: str) -> list[str]:
+    """The methods that a sentence says to do, in the order to do them, without those it warns against."""
+    words = base.language.read(text)
+    cues = base.cues.find(words)
+    matches = longest(base.method_phrases.find(words))
+    warned = {
+        next((m for m in matches if m.places[0] > cue.places[-1] and _reaches(words, cue, m)), None)
+        for cue in cues
+        if cue.key == "warnings" and not denied(words, cue)
+    }
+
+    def comes_first(match: Match) -> bool:
+        clause = words[match.places[0]].clause
+        return any(c.key == "first" and c.places < match.places and words[c.places[0]].clause == clause for c in cues)
+
+    wanted = [match for match in matches if match not in warned and not _refused(words, match)]
+    return list(dict.fromkeys(match.key for match in sorted(wanted, key=lambda m: not comes_first(m))))
+
+
+def _refused(words: Sequence[Word], match: Match) -> bool:
+    if not denied(words, match):
+        return False
+    place = match.places[0] - 1
+    while place >= 0 and words[place].negated:
+        if words[place].stem in _PLACES_A_METHOD:
+            return False
+        place -= 1
+    return True
+
+
+def _reaches(words: Sequence[Word], earlier: Match, later: Match) -> bool:
+    last, first = words[earlier.places[-1]], words[later.places[0]]
+    return last.clause == first.clause and first.position - last.position <= _CUE_REACH
+
+
+def _plans(words: Sequence[Word], cue: Match, method: Match) -> bool:
+    if cue.key == "planned":
+        return cue.places < method.places and words[cue.places[0]].clause == words[method.places[0]].clause
+    return cue.key == "undone" and cue.places > method.places and _reaches(words, method, cue)
+
+
+def _asked(reading: Reading, match: Match) -> bool:
+    """Whether the method stands in the last clause of a question."""
+    clause = reading.words[match.places[0]].clause
+    last = [word for word in reading.words if word.clause == clause][-1]
+    return reading.text[last.end :].lstrip().startswith("?")
