@@ -2,22 +2,30 @@
 WITH staged AS (
     SELECT *,
         dense_rank() OVER (ORDER BY lot_key, upper(product), upper(stage), wafer_key) AS run,
-        min(tested_at) OVER (PARTITION BY datalog_id, lot_key, stage, wafer_key) AS started_at
+        min(tested_at) OVER (PARTITION BY datalog_id, lot_key, stage, wafer_key) AS started_at,
+        located AND wafer_key IS NOT NULL AS on_map,
+        -- A dead part's id reads as all zeros or all ones.
+        CASE WHEN NOT on_map AND NOT regexp_full_match(upper(chip_id), '(0X)?([0\W]*|[F\W]*)')
+            THEN upper(chip_id) END AS chip,
+        retest > 0 OR flagged AS marked
     FROM $insertions
 ),
 runs AS (
-    SELECT run, count(DISTINCT datalog_id) FILTER (retest = 0 AND NOT flagged) <= 1 AS one_first_pass
+    SELECT run,
+        count(DISTINCT datalog_id) FILTER (NOT marked) <= 1 AS one_first_pass,
+        bool_or(chip IS NULL AND NOT marked AND passed IS NOT TRUE) AS rejects_without_chip
     FROM staged GROUP BY run
 ),
 identified AS (
-    SELECT staged.*, chip_id IS NOT NULL OR located AS has_identity,
+    SELECT staged.*, chip IS NOT NULL OR located AS has_identity,
         CASE
-            WHEN chip_id IS NOT NULL THEN NULL
+            WHEN on_map OR chip IS NOT NULL THEN NULL
             WHEN NOT located THEN origin
             -- With no wafer id, two first passes may be of different wafers.
-            WHEN wafer_key IS NULL AND NOT one_first_pass THEN datalog_id
+            WHEN NOT one_first_pass THEN datalog_id
         END AS within,
-        CASE WHEN chip_id IS NULL AND located THEN x::BIGINT * 4294967296 + y END AS place
+        CASE WHEN chip IS NULL AND located THEN x::BIGINT * 4294967296 + y END AS place,
+        marked AND (within IS NOT NULL OR (chip IS NOT NULL AND rejects_without_chip)) AS may_be_rescreen
     FROM staged JOIN runs USING (run)
 ),
 ordered AS (
@@ -26,11 +34,11 @@ ordered AS (
         lead(part_id) OVER unit IS NULL AS is_final,
         first_value(part_id) OVER unit AS unit_id,
         -- Marked as a retest, but of a unit that cannot be found.
-        first_value(within IS NOT NULL AND (retest > 0 OR flagged)) OVER unit AS unmatched,
+        first_value(may_be_rescreen) OVER unit AS unmatched,
         first_value(datalog_id) OVER unit AS first_datalog
     FROM identified
     WINDOW unit AS (
-        PARTITION BY run, within, place, chip_id
+        PARTITION BY run, within, place, chip
         ORDER BY started_at NULLS FIRST, retest, file, digest, sequence
     )
 ),

@@ -45,6 +45,12 @@ def select(lab: Lab, scope: Scope) -> Selection:
     return selection
 
 
+def everything(lab: Lab) -> Selection:
+    """All the test data, even if there is none."""
+    with lab.database.read() as connection:
+        return Selection(lab, connection, Resolved(Scope()))
+
+
 class Selection:
     """Runs SQL in which `TABLES` hold only what is in scope, and opens only the files that it needs."""
 

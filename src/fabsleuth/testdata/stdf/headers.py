@@ -1,5 +1,6 @@
 """What a file's MIR, SDR, wafer and bin records say about its parts, and the parts' own PRRs."""
 
+import re
 from array import array
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -45,6 +46,8 @@ _PRR = {
     "milliseconds": ("u4", 0),
 }
 _PRR_BYTES = 17
+# STDF has no field for a chip id. PART_TXT is free text, often a time, so only a labelled id counts.
+_CHIP_ID = re.compile(rb"\b(?:ECID|(?:CHIP|DIE)[ _]?ID) *[=:] *([^\s;,\0]+)", re.IGNORECASE)
 
 
 @dataclass
@@ -70,7 +73,7 @@ class _Lot:
 
 
 class Headers:
-    """Collects records as they come, since bin names and wafer ids may follow the parts that they describe."""
+    """Collects records as they come, since bin names and wafer ids may follow their parts."""
 
     def __init__(self, order: Order) -> None:
         self.order = order
@@ -82,6 +85,7 @@ class Headers:
         self._lengths = array("i")
         self._fixed = bytearray()
         self._serials: list[bytes] = []
+        self._chip_ids: dict[int, str] = {}
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -91,7 +95,10 @@ class Headers:
         self._lengths.append(len(body))
         self._fixed += body[:_PRR_BYTES].ljust(_PRR_BYTES, b"\0")
         size = body[_PRR_BYTES] if len(body) > _PRR_BYTES else 0
-        self._serials.append(body[_PRR_BYTES + 1 : _PRR_BYTES + 1 + size])
+        note = _PRR_BYTES + 1 + size
+        self._serials.append(body[_PRR_BYTES + 1 : note])
+        if note < len(body) and (chip := _CHIP_ID.search(body[note + 1 : note + 1 + body[note]])):
+            self._chip_ids[len(self) - 1] = records.text(chip[1])
 
     def add(self, code: int, fields: Fields) -> None:
         lot = self._lots[-1]
@@ -149,6 +156,8 @@ class Headers:
         }
         columns["test_time"] = arrays.column(value["milliseconds"] / 1000, given["milliseconds"])
         columns["serial"] = pa.array([records.text(serial) or None for serial in self._serials], pa.string())
+        if self._chip_ids:
+            columns["chip_id"] = pa.array(map(self._chip_ids.get, range(len(self))), pa.string())
 
         setups: list[Setup] = []
         started: list[int] = []

@@ -7,18 +7,25 @@ code has no bounds checks of its own. Test 0 and site 0 are unused, so that zero
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import carray, types
 from numba.extending import intrinsic
 
 from fabsleuth.testdata.stdf.layout import (
+    BUCKETS,
     DROPPED,
     KEPT,
+    MARK,
     NEEDS_DATA,
     NEEDS_ROOM,
     NEW_TEST,
     NEW_UNIT,
     NO_PIN,
+    SITE,
+    SIZES,
+    STATE,
     SUSPECT,
+    TEST,
+    TYPE,
 )
 from fabsleuth.testdata.stdf.records import FTR, MIR, MPR, PIR, PRR, PTR
 
@@ -58,17 +65,42 @@ _i8 = _loader(types.int64, types.int64)
 _r4 = _loader(types.float32, types.float64)
 
 
-@njit(cache=True, nogil=True)
 def scan(  # type: ignore[no-untyped-def]
-    data, big, last, types_, states, site_of, sites, buckets, tests, runs, pins, fates, integers, reals, marks
+    sizes_,
+    data_,
+    types_,
+    state_,
+    site_of_,
+    sites_,
+    buckets_,
+    tests_,
+    runs_,
+    pins_,
+    fates_,
+    integers_,
+    reals_,
+    marks_,
 ):
     """Read on from `state.at` until more data, more room or a judgement on damage is needed.
 
-    A record is taken only if a plausible header follows it, or it starts at `state.trusted`.
-    `layout.py` describes the arrays.
+    A record is taken only if a plausible header follows it. The arguments are the addresses of the
+    arrays in `layout.Arrays`.
     """
-    state = states[0]
-    size = len(data)
+    sizes = carray(sizes_, 1, SIZES)[0]
+    size, big, last = sizes.data, sizes.big_endian, sizes.last
+    data = carray(data_, size, np.uint8)
+    record_types = carray(types_, 1 << 16, TYPE)
+    state = carray(state_, 1, STATE)[0]
+    site_of = carray(site_of_, 1 << 16, np.int32)
+    sites = carray(sites_, sizes.sites, SITE)
+    buckets = carray(buckets_, (2, BUCKETS), np.int32)
+    tests = carray(tests_, sizes.tests, TEST)
+    runs = carray(runs_, (sizes.tests, sizes.sites, 2), np.int32)
+    pins = carray(pins_, sizes.pins, np.int32)
+    fates = carray(fates_, sizes.fates, np.int8)
+    integers = carray(integers_, (5, sizes.rows), np.int32)
+    reals = carray(reals_, (3, sizes.rows), np.float64)
+    marks = carray(marks_, sizes.marks, MARK)
     while True:
         at = state.at
         if at + 4 > size:
@@ -78,8 +110,8 @@ def scan(  # type: ignore[no-untyped-def]
         code = _u2(data, at + 2, True)
         if end > size or (end + 4 > size and not last):
             return NEEDS_DATA
-        if end + 4 <= size and at != state.trusted:
-            following = types_[_u2(data, end + 2, True)]
+        if end + 4 <= size:
+            following = record_types[_u2(data, end + 2, True)]
             if not following.least <= _u2(data, end, big) < following.beyond:
                 return SUSPECT
         if (
@@ -95,7 +127,7 @@ def scan(  # type: ignore[no-untyped-def]
             if code == MIR:
                 # Files can be joined end to end, and each has its own default limits.
                 state.lots += 1
-            if types_[code].marked:
+            if record_types[code].marked:
                 mark = marks[state.marks]
                 mark.code, mark.start, mark.end = code, body, end
                 state.marks += 1
@@ -105,7 +137,7 @@ def scan(  # type: ignore[no-untyped-def]
         values = indexes = 0
         if is_result and code == MPR and body + 12 <= end:
             indexes, values = _u2(data, body + 8, big), _u2(data, body + 10, big)
-        if state.rows + values + 1 > integers.shape[1] or state.pins + indexes > len(pins):
+        if state.rows + values + 1 > sizes.rows or state.pins + indexes > len(pins):
             return NEEDS_ROOM
         state.at = end
 
@@ -175,13 +207,13 @@ def scan(  # type: ignore[no-untyped-def]
             position += 8 if whole else 1
 
         test_index = 0
-        bucket = (key * _MIXER >> 40) & (buckets.shape[1] - 1)
+        bucket = (key * _MIXER >> 40) & (BUCKETS - 1)
         if name < name_end:
             test_index = buckets[0, bucket]
             while test_index and tests[test_index].key != key:
                 test_index = tests[test_index].next_named
         if not test_index:
-            family_bucket = (family_key * _MIXER >> 40) & (buckets.shape[1] - 1)
+            family_bucket = (family_key * _MIXER >> 40) & (BUCKETS - 1)
             eldest = buckets[1, family_bucket]
             while eldest and tests[eldest].family_key != family_key:
                 eldest = tests[eldest].next_family

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fabsleuth.testdata.stdf.machine_code import compiled_scan
 from fabsleuth.testdata.stdf.records import DECODED, LENGTHS, LONGEST_RECORD, STR
 
 # Why the loop stopped.
@@ -18,6 +19,7 @@ NEW_TEST, NEW_UNIT = -1, -2
 NO_PIN = -1
 
 BATCH_ROWS = 1 << 18
+BUCKETS = 1 << 15
 
 
 def _fields(**names_by_type: str) -> np.dtype[Any]:
@@ -28,9 +30,7 @@ def _fields(**names_by_type: str) -> np.dtype[Any]:
 
 # `at` is the next record. `rows` to `lots` count what is in use; `unclosed` to `broken`, what was dropped.
 # `counts_hold` says that the last PRR's NUM_TEST was the number of its part's result records.
-STATE = _fields(
-    int64="at trusted rows marks tests sites parts pins lots unclosed strays broken", bool="counts_hold"
-)
+STATE = _fields(int64="at rows marks tests sites parts pins lots unclosed strays broken", bool="counts_hold")
 # A head and site. Its part is `announced` by a PIR, `broken` by damage, or `padded` by a run of zeros.
 SITE = _fields(int64="part records executed test", bool="open announced broken padded")
 # Tests are chained in two hash tables, by name and by number. Those of one number are a family.
@@ -40,6 +40,7 @@ TEST = _fields(
     int32="next_named next_family eldest youngest sibling unit_of first_pin pin_count",
     bool="has_defaults has_unit differ",
 )
+SIZES = _fields(int64="data sites tests pins fates rows marks", bool="big_endian last")
 MARK = _fields(int64="code start end number")
 TYPE = _fields(int32="least beyond", bool="marked")
 
@@ -53,10 +54,12 @@ def _record_types() -> NDArray[Any]:
 
 
 class Arrays:
-    """Attributes:
-    runs: By test and site: the part that ran it last (plus 1), and how often.
-    integers: A column a result: part, test, pin, occurrence, and 1, 0 or -1 for pass, fail or neither.
-    reals: A column a result: value, low and high limit.
+    """The loop's memory.
+
+    Attributes:
+        runs: By test and site: the part that ran it last (plus 1), and how often.
+        integers: A column a result: part, test, pin, occurrence, and 1, 0 or -1 for pass, fail or neither.
+        reals: A column a result: value, low and high limit.
     """
 
     def __init__(self) -> None:
@@ -65,7 +68,7 @@ class Arrays:
         self.state = self.states[0]
         self.site_of = np.zeros(1 << 16, np.int32)
         self.sites = np.zeros(6, SITE)
-        self.buckets = np.zeros((2, 1 << 15), np.int32)
+        self.buckets = np.zeros((2, BUCKETS), np.int32)
         self.tests = np.zeros(1024, TEST)
         self.runs = np.zeros((len(self.tests), len(self.sites), 2), np.int32)
         self.pins = np.zeros(1024, np.int32)
@@ -74,9 +77,13 @@ class Arrays:
         self.reals = np.empty((3, 1 << 14))
         self.marks = np.empty(4096, MARK)
 
-    def arguments(self) -> tuple[NDArray[Any], ...]:
-        tables = (self.types, self.states, self.site_of, self.sites, self.buckets, self.tests, self.runs)
-        return (*tables, self.pins, self.fates, self.integers, self.reals, self.marks)
+    def scan(self, data: bytes, big_endian: bool, last: bool) -> int:
+        """Run the compiled loop over `data`, which ends the file if it is the `last`, and say why it stopped."""
+        lengths = map(len, (data, self.sites, self.tests, self.pins, self.fates, self.reals[0], self.marks))
+        sizes = np.array([(*lengths, big_endian, last)], SIZES)
+        arrays = (self.types, self.states, self.site_of, self.sites, self.buckets, self.tests, self.runs)
+        more = (self.pins, self.fates, self.integers, self.reals, self.marks)
+        return compiled_scan()(sizes.ctypes.data, data, *(array.ctypes.data for array in (*arrays, *more)))
 
     def skip_type(self, code: int) -> None:
         """Pass over a vendor's own records from now on."""
@@ -99,7 +106,7 @@ class Arrays:
             self.runs = runs
 
     def take_results(self) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
-        """Remove and return the results of closed parts. Those of open parts wait, since they may never close."""
+        """Remove and return the results of closed parts. An open part's wait, as it may never close."""
         rows = int(self.state["rows"])
         integers, reals = self.integers[:, :rows], self.reals[:, :rows]
         fate = self.fates.take(integers[0])

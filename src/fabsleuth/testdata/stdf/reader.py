@@ -16,7 +16,6 @@ from fabsleuth.testdata.datalog.registry import TestIdentity
 from fabsleuth.testdata.datalog.writer import DatalogWriter
 from fabsleuth.testdata.stdf import layout, records
 from fabsleuth.testdata.stdf.headers import Headers
-from fabsleuth.testdata.stdf.kernel import scan
 from fabsleuth.testdata.stdf.records import DTR, FTR, MPR, PMR, PRR, PTR, STR, TSR, Order
 from fabsleuth.testdata.stdf.stream import Gap, Stream
 
@@ -62,19 +61,17 @@ class _Reader:
 
     def run(self) -> None:
         stream, state = self.stream, self.state
-        state["trusted"] = -1
         stream.advance(0)
         while True:
-            data = np.frombuffer(stream.data, np.uint8)
-            reason = scan(data, self.order == ">", stream.last, *self.arrays.arguments())
-            self._take_marks()
+            reason = self.arrays.scan(stream.data, self.order == ">", stream.last)
+            self._take_marks(stream.data)
             if reason == layout.NEEDS_ROOM:
                 self._make_room()
             elif reason == layout.SUSPECT:
                 self._judge()
             elif not stream.last:
                 stream.advance(int(state["at"]))
-                state["at"], state["trusted"] = 0, -1
+                state["at"] = 0
                 self.writer.progress()
             elif not self._skip_overlong():
                 break
@@ -85,8 +82,7 @@ class _Reader:
         self._name_the_nameless()
         self.writer.add_text(self.text)
 
-    def _take_marks(self) -> None:
-        data = self.stream.data
+    def _take_marks(self, data: bytes) -> None:
         for code, start, end, number in self.arrays.marks[: self.state["marks"]].tolist():
             body = data[start:end]
             if code == PRR:
@@ -117,8 +113,8 @@ class _Reader:
         name = self.writer.member.name
         if self.state["tests"] > MOST_TESTS or self.arrays.cells() > MOST_TESTS_BY_SITES:
             raise InputError(
-                f"{name} has over {self.state['tests'] - 1:,} distinct tests on {self.state['sites']:,} sites, "
-                "which is too many. Do its test names hold values or serial numbers?"
+                f"{name} has over {self.state['tests'] - 1:,} distinct tests on {self.state['sites']:,} "
+                "sites, which is too many. Do its test names hold values or serial numbers?"
             )
         self.arrays.grow()
         if self.state["rows"] + records.LONGEST_RECORD >= self.arrays.integers.shape[1]:
@@ -212,10 +208,10 @@ class _Reader:
             gap = Gap(start, gap.size + len(record), False, gap.at_end, gap.vendor_types)
         if not gap.vendor_types and not (self.headers.closed and (gap.zeros or gap.at_end)):
             self._note(gap, padding and gap.zeros)
-        self.state["at"], self.state["trusted"] = resume, -1
+        self.state["at"] = resume
 
     def _looks_whole(self, code: int, record: bytes) -> bool:
-        """Whether this is an MRR, or a PRR that ends as one does, with printable text that fits its length."""
+        """Whether this is an MRR, or a PRR whose text is printable and fits its length."""
         at = records.HEADER_BYTES + 17
         if code != PRR or at >= len(record) or not record[at]:
             return code == records.MRR
@@ -225,12 +221,10 @@ class _Reader:
         return at == len(record) and serial.isascii() and serial.decode().isprintable()
 
     def _scan_alone(self, record: bytes) -> None:
-        window, self.stream.data = self.stream.data, record
         self.state["at"] = 0
-        while scan(np.frombuffer(record, np.uint8), self.order == ">", True, *self.arrays.arguments()):
+        while self.arrays.scan(record, self.order == ">", True) == layout.NEEDS_ROOM:
             self._make_room()
-        self._take_marks()
-        self.stream.data = window
+        self._take_marks(record)
 
     def _note(self, gap: Gap, padding: bool) -> None:
         self.gaps.append(gap)

@@ -36,8 +36,9 @@ LENGTHS = {
 _FIELDS = {
     FAR: "B:cpu B:version",
     MIR: "I:setup_time I:start_time B:station c:mode c:retest c:protection H:burn_in c:command n:lot "
-    "n:product n:tester n:tester_type n:program n:revision n:sublot n:operator n:executive n:executive_version "
-    "n:test_code n:temperature n:user_text n:aux_file n:package n:family n:date_code n:facility",
+    "n:product n:tester n:tester_type n:program n:revision n:sublot n:operator n:executive "
+    "n:executive_version n:test_code n:temperature n:user_text n:aux_file n:package n:family n:date_code "
+    "n:facility",
     MRR: "I:finish_time",
     PCR: "B:head B:site I:parts",
     HBR: "B:head B:site H:number I:parts c:verdict n:name",
