@@ -26,6 +26,7 @@ class Span(NamedTuple):
 
 
 class _Patterns(NamedTuple):
+    hint: re.Pattern[str]
     cue: re.Pattern[str]
     boundary: re.Pattern[str]
     clause_word: re.Pattern[str]
@@ -42,14 +43,15 @@ def _patterns() -> _Patterns:
         return rf"\b(?:{listed[key]})\b"
 
     symptom = (
-        rf"(?:\b(?:no|not|cannot|never|without|kein\w*|nicht|ohne)|\b\w+n['’]t) (?:(?:be|fully|properly|electrical) )?"
-        rf"{words('functions')}(?![ -]{words('defects')})"
+        r"\b(?:no|not|cannot|never|without|kein\w*|nicht|ohne|\w+n['’]t) "
+        rf"(?:(?:be|fully|properly|electrical) )?{words('functions')}(?![ -]{words('defects')})"
     )
     cue = (
         rf"(?P<affirming>{words('affirming')}|{listed['affirming_chinese']}|{symptom})"
-        rf"|(?P<after>{words('after')}|{listed['after_chinese']}|[:：=] *(?:{listed['none']}) *(?=$|[,，.;。；\n|)]))"
+        rf"|(?P<after>{words('after')}|{listed['after_chinese']}"
+        rf"|[:：=] *(?:{listed['none']}) *(?=$|[,，.;。；\n|)]))"
         rf"|\b(?P<free>{listed['free']})[- ]?fre[ei]e?[mnrs]?\b(?! (?:of|from)\b)"
-        rf"|(?P<before>{words('before')}|{listed['before_chinese']})|(?P<noun>{words('before_noun')})"
+        rf"|(?P<before>{words('before')}:?|{listed['before_chinese']})|(?P<noun>{words('before_noun')})"
     )
     sources = (
         cue,
@@ -58,7 +60,7 @@ def _patterns() -> _Patterns:
         rf"(?:\b(?:is|was|are|were|wurden?) )?{words('observed')}",
         r"(?<=\w) (?:\w+ed|is|was|are|were|has|had|fails?|shows?|after|during|at|in|on|nach|bei)\b",
     )
-    return _Patterns(*(re.compile(source, re.IGNORECASE) for source in sources))
+    return _Patterns(re.compile(listed["hints"]), *(re.compile(source, re.IGNORECASE) for source in sources))
 
 
 def split(text: str) -> list[Span]:
@@ -91,15 +93,15 @@ def negated(text: str) -> list[str]:
 
 
 def _denials(text: str) -> Iterator[tuple[int, int, int, int]]:
-    """Each denial as (first, start, end, last): what is denied lies in start:end, and with its cue in first:last."""
+    """Each denial as (first, start, end, last): it lies in start:end, and with its cue in first:last."""
     patterns = _patterns()
     clause_start = 0
-    # Most texts deny nothing, and one search finds that out.
-    if not patterns.cue.search(text):
+    if not patterns.hint.search(text.lower()):
         return
-    for clause_end in [*(found.start() for found in patterns.boundary.finditer(text)), len(text)]:
-        cues = list(patterns.cue.finditer(text, clause_start, clause_end))
-        cues = [cue for cue in cues if not _affirms(text, cue)] if cues else cues
+    for clause_end, next_start in [*(end.span() for end in patterns.boundary.finditer(text)), (len(text), 0)]:
+        hinted = patterns.hint.search(text[clause_start:clause_end].lower())
+        found = patterns.cue.finditer(text, clause_start, clause_end) if hinted else ()
+        cues = [cue for cue in found if not _affirms(text, cue)]
         done = clause_start
         for cue, following in zip(cues, [*cues[1:], None], strict=False):
             if cue.start() < done:
@@ -115,7 +117,7 @@ def _denials(text: str) -> Iterator[tuple[int, int, int, int]]:
                 denial = (cue.start(), cue.end(), end, end)
             yield denial
             done = denial[3]
-        clause_start = clause_end
+        clause_start = next_start
 
 
 def _affirms(text: str, cue: re.Match[str]) -> bool:
@@ -129,8 +131,6 @@ def _reach_forward(text: str, start: int, limit: int, noun: bool) -> int:
     patterns = _patterns()
     if noun and (verb := patterns.noun_end.search(text, start, limit)):
         limit = verb.start()
-    if lead := re.match(r" *[:：]", text[start:limit]):
-        start += lead.end()
     if symptom := next((c for c in patterns.cue.finditer(text, start, limit) if c["affirming"]), None):
         limit = symptom.start()
     joiners = list(_JOINER.finditer(text, start, limit))
@@ -159,8 +159,7 @@ def _reach_forward(text: str, start: int, limit: int, noun: bool) -> int:
 def _reach_back(text: str, limit: int, end: int) -> int:
     """Where the reach of a cue that follows its subject starts: "voids, cracks and chips not seen"."""
     joiners = list(_JOINER.finditer(text, limit, end))
-    boundary = _patterns().boundary.match(text, limit)
-    starts = [boundary.end() if boundary else limit, *(joiner.end() for joiner in joiners)]
+    starts = [limit, *(joiner.end() for joiner in joiners)]
     reach = starts[-1]
     in_list = bool(_OR.search(text, reach, end))
     for joiner, start in zip(reversed(joiners), reversed(starts[:-1]), strict=True):

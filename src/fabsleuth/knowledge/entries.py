@@ -1,0 +1,60 @@
+"""What search looks through: an entry for each job and each passage, numbered by its content."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+import xxhash
+from numpy.typing import NDArray
+
+from fabsleuth.knowledge.jobs import Job, read_jobs
+from fabsleuth.store.tables.documents import passages
+from fabsleuth.store.tables.jobs import jobs
+from fabsleuth.store.tables.sources import sources
+
+Numbers = NDArray[np.int64]
+
+
+class Entry(NamedTuple):
+    """`text` is embedded and indexed. `names`, a line each, are only indexed."""
+
+    number: int
+    text: str
+    names: str
+
+
+def entry_number(*content: str) -> int:
+    """Equal content keeps its number, and with it its embedding, when a file is loaded again."""
+    return xxhash.xxh3_64_intdigest("\0".join(content).encode(errors="replace")) >> 1
+
+
+def job_entry(job: Job) -> Entry:
+    text, names = job.description, job.names
+    return Entry(entry_number(text, names), text, names)
+
+
+def numbers(connection: sa.Connection, query: sa.Select[int]) -> Numbers:
+    """The numbers that a query selects, sorted, each once."""
+    return np.unique(np.array(connection.scalars(query).all(), dtype=np.int64))
+
+
+def all_entries(connection: sa.Connection) -> Numbers:
+    return np.union1d(*(numbers(connection, sa.select(table.c.entry)) for table in (jobs, passages)))
+
+
+def read_entries(connection: sa.Connection, wanted: Sequence[int]) -> Iterator[Entry]:
+    """Those of the entries that still exist."""
+    keys = connection.scalars(sa.select(jobs.c.job).where(jobs.c.entry.in_(wanted))).all()
+    asked = set(wanted)
+    yield from (
+        entry for entry in map(job_entry, read_jobs(connection, keys).values()) if entry.number in asked
+    )
+    query = sa.select(passages.c.entry, passages.c.text, sources.c.name).join(sources)
+    for number, text, name in connection.execute(query.where(passages.c.entry.in_(wanted))):
+        yield Entry(number, text, name.rpartition(".")[0].replace("_", "\n"))
+
+
+def batches(values: Numbers, size: int) -> Iterator[list[int]]:
+    for start in range(0, len(values), size):
+        yield values[start : start + size].tolist()

@@ -1,0 +1,22 @@
+"""What the knowledge tools cannot work without."""
+
+import sqlalchemy as sa
+
+from fabsleuth.core.tool import Need
+from fabsleuth.lab import Lab
+from fabsleuth.store.tables.documents import passages
+from fabsleuth.store.tables.jobs import job_records
+
+
+def _holds_rows(lab: Lab, table: sa.Table) -> bool:
+    return bool(lab.database.rows(sa.select(table.c.id).limit(1)))
+
+
+Jobs = Need(
+    lambda lab: _holds_rows(lab, job_records),
+    "No FA jobs are loaded. Load a job export (CSV, XLSX or JSON Lines) with `fabsleuth ingest`.",
+)
+Documents = Need(
+    lambda lab: _holds_rows(lab, passages),
+    "No documents are loaded. Load reports, slides or notes with `fabsleuth ingest`.",
+)

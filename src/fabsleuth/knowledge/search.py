@@ -1,0 +1,253 @@
+"""Search of jobs and documents by keywords and meaning."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from fabsleuth.core.errors import UsageError
+from fabsleuth.core.finding import Source
+from fabsleuth.knowledge import index, ranking, terms, words
+from fabsleuth.knowledge.entries import Numbers, numbers
+from fabsleuth.knowledge.filters import NO_FILTERS, JobFilters
+from fabsleuth.knowledge.ids import id_key
+from fabsleuth.knowledge.job_selection import select_jobs
+from fabsleuth.knowledge.job_wording import shorten
+from fabsleuth.knowledge.jobs import Job, read_jobs
+from fabsleuth.knowledge.query import Match, Query
+from fabsleuth.lab import Lab
+from fabsleuth.store.tables.documents import passages
+from fabsleuth.store.tables.jobs import jobs
+from fabsleuth.store.tables.sources import sources
+
+POOL = 100
+MOST_RESULTS = 1_000
+_CACHED_SELECTIONS = 32
+_ORDER = {"close": 0, "partial": 1, "weak": 2}
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A job or a passage that was found. A job that was found by its document has both."""
+
+    job: Job | None
+    passage: Source | None
+    score: float
+    match: Match
+
+    @property
+    def excerpt(self) -> str:
+        """The passage from the sentence that holds most of the matched words."""
+        sentences = re.split(r"(?<=[.!?])\s+|(?<=。)|\n", self.passage.passage if self.passage else "")
+        wanted = set(words.text_stems(" ".join(self.match.matched)))
+        best = max(
+            range(len(sentences)), key=lambda at: len(wanted.intersection(words.text_stems(sentences[at])))
+        )
+        return shorten(" ".join(sentences[best:]), 300)
+
+
+@dataclass(frozen=True)
+class JobHit(Hit):
+    job: Job
+
+
+@dataclass(frozen=True)
+class PassageHit(Hit):
+    passage: Source
+
+
+@dataclass
+class Search:
+    """What a search found beside its hits.
+
+    Attributes:
+        scope: The filters, as they were read.
+        unknown: Ids and technical terms of the query that nothing in the workspace affirms.
+        opposite: How many texts were left out because they deny what the query asks for.
+        more_close: Whether there are close matches beyond the limit.
+    """
+
+    scope: str = ""
+    unknown: list[str] = field(default_factory=list)
+    opposite: int = 0
+    more_close: bool = False
+
+
+@dataclass
+class JobSearch(Search):
+    hits: list[JobHit] = field(default_factory=list)
+
+
+@dataclass
+class PassageSearch(Search):
+    hits: list[PassageHit] = field(default_factory=list)
+
+
+class _Ranked(NamedTuple):
+    entry: int
+    score: float
+    match: Match
+
+
+def search_jobs(
+    lab: Lab, query: str, limit: int = 10, filters: JobFilters = NO_FILTERS, other_than: str = ""
+) -> JobSearch:
+    """The jobs that best match, by their own text or a document's, best first. Mind each hit's strength."""
+    current = index.snapshot(lab)
+
+    def choose(connection: sa.Connection) -> index.Selection:
+        condition, scope = select_jobs(connection, filters, current.glossary)
+        tied = sa.select(passages.c.entry).join(jobs, jobs.c.job == passages.c.job)
+        own, documents = (numbers(connection, q.where(condition)) for q in (sa.select(jobs.c.entry), tied))
+        return index.Selection(np.union1d(own, documents), scope)
+
+    selection = _selection(lab, current, filters.model_dump_json(), choose)
+    result = JobSearch(selection.scope)
+    ranked = _rank(lab, current, selection, query, limit, result)
+    with lab.database.read() as connection:
+        entries = [item.entry for item in ranked]
+        own = sa.select(jobs.c.entry, jobs.c.job).where(jobs.c.entry.in_(entries))
+        keys = {entry: key for entry, key in connection.execute(own)}  # noqa: C416
+        documents = _passages(connection, [entry for entry in entries if entry not in keys])
+        keys |= {entry: key for entry, (key, _) in documents.items() if key}
+        best: dict[str, _Ranked] = {}
+        for item in ranked:
+            if item.entry in keys and keys[item.entry] != id_key(other_than):
+                best.setdefault(keys[item.entry], item)
+        found = read_jobs(connection, list(best)[:limit])
+    for key, (entry, score, match) in best.items():
+        if key in found:
+            passage = documents[entry][1] if entry in documents else None
+            result.hits.append(JobHit(found[key], passage, score, match))
+    result.more_close = any(item.match.strength == "close" for item in list(best.values())[limit:])
+    return result
+
+
+def search_passages(lab: Lab, query: str, limit: int = 10) -> PassageSearch:
+    """The passages that best match, at most one for each page, slide or sheet."""
+    current = index.snapshot(lab)
+    everything = sa.select(passages.c.entry)
+    selection = _selection(lab, current, "passages", lambda c: index.Selection(numbers(c, everything), ""))
+    result = PassageSearch()
+    ranked = _rank(lab, current, selection, query, limit, result)
+    with lab.database.read() as connection:
+        found = _passages(connection, [item.entry for item in ranked])
+        owners = read_jobs(connection, list({key for key, _ in found.values() if key}))
+    best: dict[str, PassageHit] = {}
+    for entry, score, match in ranked:
+        if entry in found:
+            key, passage = found[entry]
+            hit = PassageHit(owners.get(key or ""), passage, score, match)
+            best.setdefault(f"{key} {passage}", hit)
+    result.hits = list(best.values())[:limit]
+    result.more_close = any(hit.match.strength == "close" for hit in list(best.values())[limit:])
+    return result
+
+
+def newest_jobs(lab: Lab, limit: int, filters: JobFilters) -> tuple[int, list[Job], str]:
+    """How many jobs the filters leave, the newest of them, and the filters in words."""
+    _check(limit)
+    glossary = index.snapshot(lab).glossary
+    with lab.database.read() as connection:
+        condition, scope = select_jobs(connection, filters, glossary)
+        total = connection.scalar(sa.select(sa.func.count()).select_from(jobs).where(condition)) or 0
+        newest = (
+            sa.select(jobs.c.job)
+            .where(condition)
+            .order_by(jobs.c.date.desc().nulls_last(), jobs.c.job.desc())
+        )
+        keys = connection.scalars(newest.limit(limit)).all()
+        found = read_jobs(connection, keys)
+    return total, [found[key] for key in keys if key in found], scope
+
+
+def entries_holding(lab: Lab, query: str) -> Numbers:
+    """Every entry that affirms all that the query affirms, and denies all that it denies."""
+    current = index.snapshot(lab)
+    asked = _read_query(current, query)
+    return current.keywords.holding_all([word.options for word in asked.required])
+
+
+def _check(limit: int) -> None:
+    if not 1 <= limit <= MOST_RESULTS:
+        raise UsageError(f"limit must be from 1 to {MOST_RESULTS:,}.")
+
+
+def _read_query(current: index.Snapshot, text: str) -> Query:
+    if not words.tokens(text):
+        raise UsageError("The query is empty. Say what to look for.")
+    return Query(text, current.glossary, current.keywords)
+
+
+def _selection(
+    lab: Lab, current: index.Snapshot, key: str, choose: Callable[[sa.Connection], index.Selection]
+) -> index.Selection:
+    if (selection := current.selections.get(key)) is None:
+        with lab.database.read() as connection:
+            selection = choose(connection)
+        if len(current.selections) >= _CACHED_SELECTIONS:
+            current.selections.clear()
+        current.selections[key] = selection
+    return selection
+
+
+def _passages(connection: sa.Connection, entries: list[int]) -> dict[int, tuple[str | None, Source]]:
+    """The key of each passage's job, and the passage as a citation."""
+    columns = passages.c.entry, passages.c.job, sources.c.name, passages.c.location, passages.c.text
+    rows = (
+        connection.execute(sa.select(*columns).join(sources).where(passages.c.entry.in_(entries)))
+        if entries
+        else []
+    )
+    return {
+        entry: (job, Source(kind="file", ref=name, location=location, passage=text))
+        for entry, job, name, location, text in rows
+    }
+
+
+def _rank(
+    lab: Lab, current: index.Snapshot, selection: index.Selection, text: str, limit: int, result: Search
+) -> list[_Ranked]:
+    """The selection's best entries, in order. What else is learnt goes into `result`."""
+    _check(limit)
+    query = _read_query(current, text)
+    result.unknown = query.unknown
+    size = max(POOL, 2 * limit)
+    pool = current.keywords.best(query.weights, selection.entries, size)
+    meanings = index.meanings(lab, current)
+    asked = meanings.embedder.embed([query.meaning])[0] if meanings and query.meaning else None
+    if meanings and asked is not None:
+        pool = np.union1d(pool, meanings.vectors.nearest(asked, selection.places(meanings.vectors), size))
+    held = current.keywords.terms_of(pool) if len(pool) else {}
+    if not held:
+        return []
+    pool = np.array(sorted(held))
+    texts = [Counter(held[entry]) for entry in pool.tolist()]
+
+    vectors, likeness, assumed = None, np.zeros(len(pool), np.float32), None
+    if meanings and asked is not None:
+        vectors = meanings.vectors.of(pool, len(asked))
+        likeness, embedded = vectors @ asked, vectors.any(axis=1)
+        # An entry that is not embedded yet is taken to be as near in meaning as the better of the others.
+        usual = np.quantile(likeness[embedded], 0.75) if embedded.any() else 0
+        assumed = np.where(embedded, likeness, usual).astype(np.float32)
+    weights = {term: weight * query.rarity(term) for term, weight in query.weights.items()}
+    scores = ranking.first_scores(texts, weights, assumed)
+    order = np.argsort(-scores, kind="stable")[:size]
+    scores = ranking.refine(
+        scores[order],
+        [texts[place] for place in order],
+        None if vectors is None else vectors[order],
+        lambda term: 0 if terms.ID in term else query.rarity(term),
+    )
+    ranked = [
+        (_Ranked(int(pool[at]), float(score), query.match(texts[at].keys(), likeness[at])), texts[at].keys())
+        for at, score in zip(order, scores, strict=True)
+    ]
+    result.opposite = sum(item.match.opposite for item, _ in ranked)
+    ranked.sort(key=lambda pair: (_ORDER[pair[0].match.strength], query.contradicts(pair[1]), -pair[0].score))
+    return [item for item, _ in ranked if not item.match.opposite]
