@@ -20,6 +20,7 @@ from fabsleuth.core.errors import InputError
 from fabsleuth.core.settings import Settings
 from fabsleuth.core.table_cells import NO_TEXT, BadCell
 from fabsleuth.core.table_columns import ColumnSettings, UsualNames, match_headers
+from fabsleuth.core.unpack import Member, members
 
 WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"})
 TABLE_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson"}
@@ -34,6 +35,7 @@ class Table:
     """Cells as trimmed text, null where empty, with no empty rows. A column is an index or a header.
 
     Attributes:
+        file: The file's name, or "lots.zip/a.csv" for one in an archive.
         sheet: The workbook's sheet, or "".
         row_numbers: Each row's number as a spreadsheet shows it.
         above: The rows above the header, such as titles, each as wide as the header.
@@ -41,6 +43,7 @@ class Table:
     """
 
     path: Path
+    file: str
     sheet: str
     header: list[str]
     columns: list[pa.Array]
@@ -54,7 +57,7 @@ class Table:
 
     @property
     def name(self) -> str:
-        return f'{self.path.name}, sheet "{self.sheet}"' if self.sheet else self.path.name
+        return f'{self.file}, sheet "{self.sheet}"' if self.sheet else self.file
 
     def match(self, kind: str, usual: UsualNames) -> dict[str, int]:
         """The column of each field of `usual` (field → header names, best first) or of `[columns.KIND]`."""
@@ -102,6 +105,10 @@ class Table:
         columns = [cells.take(chosen) for cells in self.columns]
         return replace(self, columns=columns, row_numbers=self.row_numbers[chosen])
 
+    def with_column(self, column: int, cells: pa.Array) -> Table:
+        """The table with other text in one column."""
+        return replace(self, columns=[*self.columns[:column], cells, *self.columns[column + 1 :]])
+
     def headed_at(self, row: int) -> Table:
         """The table whose header is this row of the present one."""
         *skipped, header = self.head(row + 1)
@@ -147,40 +154,58 @@ class Table:
 
 
 def read_tables(path: Path, settings: Settings | None = None) -> list[Table]:
-    """Every table in a file: one, one for each sheet that is not empty, or none."""
+    """Every table in a file: one, or one for each sheet or packed table that is not empty."""
     options = settings.section("columns", ColumnSettings) if settings else ColumnSettings()
-    data = _content(path)
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        sheets = table_formats.workbook_grids(data, path.name)
-        tables = [_tidy(path, sheet, grid, options, typed=True) for sheet, grid in sheets]
-        return [_find_header(table) for table in tables if len(table)]
+    return [
+        table
+        for member in members(path)
+        if member.name == path.name or member.suffix in TABLE_SUFFIXES
+        for table in _tables(member, options)
+    ]
 
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+def _tables(member: Member, settings: ColumnSettings) -> Iterator[Table]:
+    name, data = member.name, member.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{name} is over the limit of {MAX_BYTES / 1e9} GB for a table. Split it.")
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        for sheet, grid in table_formats.workbook_grids(data, name):
+            if len(table := _tidy(member, sheet, grid, settings, typed=True)):
+                yield _find_header(table)
+        return
+    text = decode(data)
     del data
     if "\0" in text[:4096]:
-        raise InputError(f"{path.name} is neither text nor a workbook. Save it as CSV (UTF-8) or XLSX.")
+        raise InputError(f"{name} is neither text nor a workbook. Save it as CSV (UTF-8) or XLSX.")
     if re.match(r'\s*\{\s*"', text):
-        keys, grid = table_formats.json_lines_grid(text, path.name)
-        return [replace(_tidy(path, "", grid, options, typed=True), header=[key.strip() for key in keys])]
-    table = _tidy(path, "", table_formats.delimited_grid(text, path.name), options, typed=False)
-    return [_find_header(table)] if len(table) else []
+        keys, grid = table_formats.json_lines_grid(text, name)
+        yield replace(_tidy(member, "", grid, settings, typed=True), header=[key.strip() for key in keys])
+    elif len(table := _tidy(member, "", table_formats.delimited_grid(text, name), settings, typed=False)):
+        yield _find_header(table)
 
 
-def _content(path: Path) -> bytes:
-    with pa.input_stream(str(path)) as file:
-        data: bytes = file.read()
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path.name} is over the limit of {MAX_BYTES / 1e9} GB for a table. Split it.")
-    return data
+def decode(data: bytes) -> str:
+    """Text in the encoding that its byte order mark names, or else UTF-8, or else Windows's."""
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
-def _tidy(path: Path, sheet: str, grid: list[pa.Array], settings: ColumnSettings, typed: bool) -> Table:
+def _tidy(member: Member, sheet: str, grid: list[pa.Array], settings: ColumnSettings, typed: bool) -> Table:
     filled = np.zeros(len(grid[0]) if grid else 0, bool)
     for index, cells in enumerate(grid):
         cells = pc.utf8_trim(cells, " \t\r\n\xa0\u3000\u200b\ufeff\x1a")
         grid[index] = pc.if_else(pc.equal(cells, ""), NO_TEXT, cells)
         filled |= grid[index].is_valid().to_numpy(zero_copy_only=False)
-    table = Table(path, sheet, [""] * len(grid), grid, np.arange(1, len(filled) + 1), [], settings, typed)
+    table = Table(
+        member.path,
+        member.name,
+        sheet,
+        [""] * len(grid),
+        grid,
+        np.arange(1, len(filled) + 1),
+        [],
+        settings,
+        typed,
+    )
     return table if filled.all() else table.take(np.flatnonzero(filled))
 
 

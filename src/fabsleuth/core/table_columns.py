@@ -25,6 +25,7 @@ class ColumnSettings(Section):
 
     decimal_mark: Literal[".", ","] | None = None
     day_first: bool | None = None
+    pass_bins: list[int] = [1]
 
     def mapping(self, kind: str, fields: Iterable[str]) -> dict[str, list[str]]:
         """The lab's own headers for the fields of this kind of table."""

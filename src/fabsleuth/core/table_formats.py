@@ -81,11 +81,19 @@ def _layout(text: str) -> tuple[str, int]:
 
 
 def workbook_grids(data: bytes, name: str) -> Iterator[tuple[str, Grid]]:
+    """A cell merged down several rows, as a lot over its wafers often is, counts in each of them."""
+    knows_merges = b"opendocument" not in data[:100]
     try:
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
-            for sheet in book.sheet_names:
-                rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
-                yield sheet, _from_rows([[_cell_text(cell) for cell in row] for row in rows], name)
+            for title in book.sheet_names:
+                sheet = book.get_sheet_by_name(title, load_merged_cells=knows_merges)
+                rows = [[_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+                for (top, left), (bottom, _) in (knows_merges and sheet.merged_cell_ranges) or []:
+                    for row in rows[top + 1 : bottom + 1]:
+                        # A row that is otherwise empty is only the lower part of a tall row.
+                        if any(row) and left < len(row):
+                            row[left] = rows[top][left]
+                yield title, _from_rows(rows, name)
     except CalamineError as error:
         raise InputError(f"{name} cannot be read as a workbook: {error}") from None
 
