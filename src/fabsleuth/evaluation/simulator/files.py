@@ -130,7 +130,7 @@ def _final_test(
         for die in dies
     ]
     order = rng.permutation(len(chips))
-    ids = np.array([chip[0] for chip in chips], dtype="S")[order]
+    ids = np.array([f"ECID={chip[0]}" for chip in chips], dtype="S")[order]
     z = np.concatenate([values[dies] for _, values, dies in good])[order]
     z[:, 2:] += rng.normal(0, 0.2, z[:, 2:].shape)
     z[rng.random(len(z)) < 0.005, product.index("CONT_VDD")] = -40
