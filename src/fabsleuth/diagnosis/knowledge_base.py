@@ -13,7 +13,7 @@ from fabsleuth.core.errors import InputError
 from fabsleuth.core.tool import describe_invalid
 from fabsleuth.core.wording import unknown
 from fabsleuth.diagnosis.entries import Entry, Family, Hazard, Mechanism, Method, Sign
-from fabsleuth.diagnosis.phrases import Language, Phrasebook, as_phrase, longest
+from fabsleuth.diagnosis.phrases import Language, Phrasebook, as_phrase, denied, longest
 
 FOLDER = "diagnosis"
 _DATA = Path(__file__).parent / "data"
@@ -67,9 +67,10 @@ class KnowledgeBase:
         total = sum(m.commonness for m in self.mechanisms.values())
         return {m.id: m.commonness / total for m in self.mechanisms.values() if m.commonness}
 
-    def mechanisms_in(self, text: str) -> list[Mechanism]:
-        """The mechanisms that a text names, denied or not, in its order."""
-        matches = longest(self.mechanism_phrases.find(self.language.read(text)))
+    def mechanisms_in(self, text: str, denied_too: bool = True) -> list[Mechanism]:
+        """The mechanisms that a text names, in its order."""
+        words = self.language.read(text)
+        matches = [m for m in longest(self.mechanism_phrases.find(words)) if denied_too or not denied(words, m)]
         return [self.mechanisms[key] for key in dict.fromkeys(match.key for match in matches)]
 
     def methods_in(self, text: str) -> list[Method]:

@@ -199,6 +199,10 @@ def _gather(words: Sequence[Word], anchor: Places, others: list[list[Places]], o
     return tuple(sorted(place for places in chosen for place in places))
 
 
+def denied(words: Sequence[Word], match: Match) -> bool:
+    return not match.denies and any(words[place].negated for place in match.places)
+
+
 def longest(matches: Sequence[Match]) -> list[Match]:
     """The matches that do not lie inside a longer one: "pad cratering" hides "cratering"."""
     covering: dict[int, list[set[int]]] = defaultdict(list)

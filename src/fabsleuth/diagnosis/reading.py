@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from fabsleuth.core.errors import UsageError
 from fabsleuth.diagnosis.knowledge_base import KnowledgeBase
-from fabsleuth.diagnosis.phrases import Match, Places, Word, longest
+from fabsleuth.diagnosis.phrases import Match, Places, Word, denied, longest
 
 LONGEST_FINDINGS = 20_000
 _LONGEST_SUBJECT = 3
@@ -61,10 +61,6 @@ def read(base: KnowledgeBase, text: str) -> Reading:
         word.stem for place, word in enumerate(words) if not (word.negated or word.filler or place in normal)
     }
     return reading
-
-
-def denied(words: Sequence[Word], match: Match) -> bool:
-    return not match.denies and any(words[place].negated for place in match.places)
 
 
 def _compact(words: Sequence[Word], match: Match) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from fabsleuth.diagnosis.knowledge_base import KnowledgeBase
-from fabsleuth.diagnosis.phrases import Match, Word, longest
-from fabsleuth.diagnosis.reading import Reading, denied
+from fabsleuth.diagnosis.phrases import Match, Word, denied, longest
+from fabsleuth.diagnosis.reading import Reading
 
 # In "no voids on X-ray" it is the voids that are denied.
 _PLACES_A_METHOD = {"on", "in", "by", "under", "at", "with", "from", "after", "dure"}

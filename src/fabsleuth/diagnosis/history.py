@@ -1,0 +1,47 @@
+"""What the lab's own jobs add to a diagnosis."""
+
+from collections import defaultdict
+
+import sqlalchemy as sa
+
+from fabsleuth.diagnosis.knowledge_base import KnowledgeBase
+from fabsleuth.knowledge.ids import id_key
+from fabsleuth.knowledge.jobs import Job
+from fabsleuth.knowledge.needs import Jobs
+from fabsleuth.lab import Lab
+from fabsleuth.store.tables.jobs import jobs
+
+# Labs that type the mechanism freely have thousands of spellings, and the rare ones hardly move a prior.
+_MOST_SPELLINGS = 400
+_SIMILAR = 10
+
+
+def mechanisms_of(base: KnowledgeBase, conclusion: str) -> list[str]:
+    """The mechanisms that a job's conclusion affirms."""
+    return [mechanism.id for mechanism in base.mechanisms_in(conclusion, denied_too=False)]
+
+
+def past_counts(lab: Lab, base: KnowledgeBase, other_than: str) -> dict[str, float]:
+    """Jobs by mechanism. A conclusion that fits several, such as "ESD", is shared between them."""
+    count = sa.func.count().label("jobs")
+    query = sa.select(jobs.c.mechanism, count).where(jobs.c.mechanism != "", jobs.c.job != id_key(other_than))
+    counts: dict[str, float] = defaultdict(float)
+    for row in lab.database.rows(query.group_by(jobs.c.mechanism).order_by(count.desc()).limit(_MOST_SPELLINGS)):
+        keys = mechanisms_of(base, row["mechanism"])
+        for key in keys:
+            counts[key] += row["jobs"] / len(keys)
+    return dict(counts)
+
+
+def similar_jobs(lab: Lab, base: KnowledgeBase, findings: str, other_than: str) -> dict[str, list[Job]]:
+    """The jobs whose findings are most like these, by the mechanism that each ended in."""
+    if not Jobs.met(lab):
+        return {}
+    from fabsleuth.knowledge.search import search_jobs
+
+    similar: dict[str, list[Job]] = defaultdict(list)
+    for hit in search_jobs(lab, findings, _SIMILAR, other_than=other_than).hits:
+        if hit.match.strength != "weak":
+            for key in mechanisms_of(base, hit.job.mechanism or hit.job.root_cause):
+                similar[key].append(hit.job)
+    return dict(similar)
