@@ -1,0 +1,212 @@
+"""Cohorts: the parts of one product at one stage, which is as far as bins, limits and yields compare."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from fabsleuth.core import wording
+from fabsleuth.core.errors import CannotAnswer
+from fabsleuth.core.finding import Finding, Row
+from fabsleuth.testdata import groupings
+from fabsleuth.testdata.scope import Scope
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from fabsleuth.testdata.selection import Selection
+
+T = TypeVar("T")
+
+_MOST_ANALYSED, _MOST_TOLD, _MOST_DRAWN = 24, 6, 3
+_EXTENTS = """
+    SELECT product, stage, sum(firsts) AS firsts, sum(finals) AS finals, count(lot) AS lots,
+           sum(wafers) AS wafers, min(lot) AS lot, min(wafer) AS wafer, bool_or(placed) AS placed,
+           array_agg(coalesce(lot, '')) FILTER (WHERE rescreens > 0 AND firsts > 0) AS rescreened_lots,
+           bool_or(firsts > 0 AND rescreens NOT IN (0, first_fails)) AS partly_rescreened
+    FROM (
+        SELECT product, stage, lot, count(*) FILTER (WHERE is_first) AS firsts,
+               count(*) FILTER (WHERE is_final) AS finals, count(*) FILTER (WHERE is_rescreen AND is_final) AS rescreens,
+               count(*) FILTER (WHERE is_first AND NOT passed) AS first_fails,
+               count(DISTINCT wafer_key) AS wafers, min(wafer) AS wafer, count(x) > 0 AS placed
+        FROM parts GROUP BY product, stage, lot
+    ) GROUP BY product, stage ORDER BY firsts DESC, stage DESC, product
+"""
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """SQL run through a cohort has two more tables: `cohort`, with all its insertions, and `counted`,
+    with one insertion a die.
+
+    Attributes:
+        stage: None takes in every stage of the product, for comparing them.
+        subject: What it holds, such as "lot A123 at sort".
+        noun: "die" or "unit".
+        first_pass: Whether `counted` holds first insertions rather than final ones.
+        rescreened_lots: Lots whose failing parts, having no identity, were tested again as new parts.
+    """
+
+    selection: Selection
+    product: str | None
+    stage: str | None
+    subject: str
+    noun: str
+    lots: int
+    wafers: int
+    first_pass: bool
+    rescreened_lots: Sequence[str] = ()
+    caveats: Sequence[str] = ()
+
+    @property
+    def basis(self) -> str:
+        return "first-pass" if self.first_pass else "final"
+
+    @property
+    def columns(self) -> Row:
+        return {"product": self.product, "stage": self.stage}
+
+    def count(self, number: int) -> str:
+        return wording.count(number, self.noun)
+
+    def rows(self, sql: str, **params: Any) -> list[Row]:
+        return self.selection.rows(self._whole(sql), **self._params(), **params)
+
+    def arrays(self, sql: str, **params: Any) -> dict[str, NDArray[Any]]:
+        return self.selection.arrays(self._whole(sql), **self._params(), **params)
+
+    def _params(self) -> Row:
+        return self.columns | {"rescreened": list(self.rescreened_lots)}
+
+    def _whole(self, sql: str) -> str:
+        counted = "is_first" if self.first_pass else "is_final"
+        if self.rescreened_lots and not self.first_pass:
+            counted += " AND (passed OR NOT is_first OR NOT contains($rescreened, coalesce(lot, '')))"
+        stage = "AND stage = $stage" if self.stage else ""
+        return with_tables(
+            f"""cohort AS NOT MATERIALIZED (
+                    SELECT * FROM parts WHERE product IS NOT DISTINCT FROM $product {stage}),
+                counted AS NOT MATERIALIZED (SELECT * FROM cohort WHERE {counted})""",
+            sql,
+        )
+
+
+def with_tables(tables: str, sql: str) -> str:
+    """The query, with more common table expressions before any of its own."""
+    own = sql.strip()
+    return f"WITH {tables}, {own.removeprefix('WITH')}" if own.startswith("WITH") else f"WITH {tables} {own}"
+
+
+def cohorts(selection: Selection, first_pass: bool = False) -> list[Cohort]:
+    """The selection's cohorts, largest first."""
+    extents = selection.rows(_EXTENTS)
+    several = len({extent["product"] for extent in extents}) > 1
+    found = []
+    for extent in extents:
+        first, caveats = first_pass, []
+        if extent["partly_rescreened"] and not first:
+            first = True
+            caveats.append(
+                "The rescreened parts have no identity and do not match the first-pass fails one for one, "
+                "so first insertions were used."
+            )
+        elif not extent["firsts" if first else "finals"]:
+            first = not first
+            caveats.append(f"The scope holds only {'first' if first else 'final'} insertions.")
+        subject = f"{describe(extent, selection.scope, several)} at {groupings.stage_name(extent['stage'])}"
+        noun = "die" if extent["wafers"] or extent["placed"] else "unit"
+        found.append(
+            Cohort(
+                selection, extent["product"], extent["stage"], subject, noun, extent["lots"],
+                int(extent["wafers"]), first, extent["rescreened_lots"] or (), caveats,
+            )
+        )  # fmt: skip
+    return found
+
+
+def describe(extent: Row, scope: Scope, name_product: bool = False) -> str:
+    """ "lot A123 on site 3", from a row with the numbers of `lots` and `wafers` and one name of each."""
+    if extent["wafers"] == 1 and scope.wafers:
+        what = groupings.name(extent, ["wafer"])
+    elif extent["lots"] == 1:
+        what = f"lot {extent['lot']}"
+        what = f"{extent['wafers']} wafers of {what}" if scope.wafers else what
+    else:
+        what = wording.count(extent["lots"], "lot") if extent["lots"] else "the parts"
+        what = f"{extent['wafers']} wafers of {what}" if scope.wafers else what
+    if extent["product"] and (name_product or extent["lots"] != 1):
+        what += f" of {extent['product']}"
+    named = [
+        wording.listing([groupings.phrase(grouping, value) for value in getattr(scope, field)], 4, "or")
+        for grouping, field in groupings.SCOPE_FIELDS.items()
+        if grouping not in ("lot", "wafer", "product", "file") and getattr(scope, field)
+    ]
+    named += [f"{word} {day}" for word, day in (("from", scope.since), ("to", scope.until)) if day]
+    return f"{what} ({', '.join(named)})" if named else what
+
+
+def upper_first(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def paragraphs(*texts: str) -> str:
+    return "\n\n".join(upper_first(re.sub(" +", " ", text).strip()) for text in texts if text.strip())
+
+
+def chance(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+
+
+def points(gap: float) -> str:
+    """The size of a gap between two percentages."""
+    return wording.percent(abs(gap)).replace("%", "points")
+
+
+def signed(selection: Selection, finding: Finding, basis: str = "") -> Finding:
+    """The finding with how the request was read and the files that it rests on."""
+    scope = ", ".join(filter(None, [selection.describe(), basis]))
+    return finding.model_copy(update={"scope": scope, "sources": selection.sources()})
+
+
+def each(
+    items: Sequence[T], analyse: Callable[[T], Finding], cohort_of: Callable[[T], Cohort], basis: str = ""
+) -> Finding:
+    """Analyse each item apart and join the findings, leading with one in which something stands out.
+
+    An item that cannot be analysed becomes a caveat, unless none can.
+    """
+    found: list[Finding] = []
+    refusals: list[str] = []
+    for item in items[:_MOST_ANALYSED]:
+        try:
+            finding = analyse(item)
+        except CannotAnswer as error:
+            refusals.append(str(error))
+        else:
+            finding.caveats += cohort_of(item).caveats
+            found.append(finding)
+    if not found:
+        raise CannotAnswer(refusals[0])
+    found.sort(key=lambda f: not any(v.value in ("significant", "abnormal", "fail") for v in f.verdicts))
+    caveats = [caveat for finding in found[:_MOST_TOLD] for caveat in finding.caveats] + refusals[:_MOST_TOLD]
+    if len(found) > _MOST_TOLD:
+        caveats.append(f"{len(found) - _MOST_TOLD} more products or stages are only in the rows.")
+    if len(items) > _MOST_ANALYSED:
+        caveats.append(f"{len(items) - _MOST_ANALYSED} smaller products or stages were left out: name one.")
+    joined = Finding(
+        summary=paragraphs(*(finding.summary for finding in found[:_MOST_TOLD])),
+        rows=[row for finding in found for row in finding.rows],
+        figures=[figure for finding in found[:_MOST_DRAWN] for figure in finding.figures],
+        verdicts=[verdict for finding in found for verdict in finding.verdicts],
+        caveats=list(dict.fromkeys(caveats)),
+    )
+    first = cohort_of(items[0])
+    return signed(first.selection, joined, basis or f"{first.basis} insertions")
+
+
+def each_cohort(
+    selection: Selection, analyse: Callable[[Cohort], Finding], first_pass: bool = False, basis: str = ""
+) -> Finding:
+    return each(cohorts(selection, first_pass), analyse, lambda cohort: cohort, basis)

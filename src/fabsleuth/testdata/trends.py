@@ -1,0 +1,228 @@
+"""A measure over time: its points, its control chart, its movement, and what changed when it moved."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from fabsleuth.core import wording
+from fabsleuth.core.finding import Figure, Row, Verdict
+from fabsleuth.lab import Lab
+from fabsleuth.testdata import groupings, plots
+from fabsleuth.testdata.cohorts import Cohort, chance
+from fabsleuth.testdata.groupings import Period
+from fabsleuth.testdata.stats import series
+from fabsleuth.testdata.stats.screening import Floats
+
+_SETUP = ("revision", "program", "tester", "probe_card", "load_board", "facility")
+_NEAR = timedelta(days=7)
+_CONTROL_SIGMAS = 3
+
+
+def periods(cohort: Cohort, asked: Period | None) -> tuple[str, str]:
+    """What to plot by, and the unit that movement is tested on. Wafers of a lot are not independent."""
+    if asked in groupings.CALENDAR:
+        return asked, asked
+    if cohort.lots >= series.FEWEST_POINTS:
+        return asked or "lot", "lot"
+    if asked or cohort.wafers > 1 or cohort.lots > 1:
+        by = asked or ("wafer" if cohort.wafers > 1 else "lot")
+        return by, by
+    days = cohort.rows("SELECT count(DISTINCT CAST(tested_at AS DATE)) AS days FROM cohort")[0]["days"]
+    by = "week" if days > 45 else "day"
+    return by, by
+
+
+@dataclass(frozen=True)
+class Trend:
+    """Points in time order, each with its grouping's columns and `tested_at`.
+
+    Attributes:
+        by: The grouping of the points.
+        movement: None with too few points to judge.
+        steps: The first point of each new level.
+        sigma: For each point, the spread that it would have if nothing were wrong.
+    """
+
+    by: str
+    points: list[Row]
+    values: Floats
+    movement: series.Movement | None
+    moving: bool
+    steps: list[int]
+    sigma: Floats
+
+    @classmethod
+    def of(
+        cls, by: str, points: list[Row], column: str, alpha: float, least_sigma: Floats | float = 0.0
+    ) -> Trend:
+        values = np.array([point[column] for point in points], dtype=float)
+        movement = series.movement(values) if len(values) >= series.FEWEST_POINTS else None
+        moving = movement is not None and movement.p < alpha
+        steps = series.change_points(values, alpha) if moving else []
+        sigma = np.maximum(series.short_term_sigma(values), np.broadcast_to(least_sigma, values.shape))
+        return cls(by, points, values, movement, moving, steps, sigma)
+
+    @property
+    def fitted(self) -> Floats:
+        if self.movement and self.moving and not self.steps:
+            return np.linspace(self.movement.start, self.movement.end, len(self.values))
+        return series.levels(self.values, self.steps)
+
+    @property
+    def outliers(self) -> list[int]:
+        """The points beyond the control limits about their own level, furthest first."""
+        gaps = np.abs(self.values - self.fitted)
+        beyond = np.flatnonzero(
+            (gaps > _CONTROL_SIGMAS * self.sigma) & (self.sigma > 0) & bool(self.movement)
+        )
+        return sorted(beyond.tolist(), key=lambda index: -gaps[index])
+
+    @property
+    def split(self) -> int:
+        """Where before ends and after begins: at the largest step, else halfway."""
+        jumps = np.abs(np.diff(self.fitted))
+        return max(self.steps, key=lambda at: jumps[at - 1], default=len(self.values) // 2)
+
+    def name(self, index: int) -> str:
+        return groupings.name(self.points[index], [self.by])
+
+    def dated(self, index: int) -> str:
+        at = self.points[index]["tested_at"]
+        timeless = self.by in groupings.CALENDAR or at is None
+        return self.name(index) if timeless else f"{self.name(index)}, tested on {at:%Y-%m-%d}"
+
+    def conclusion(self, what: str, say: Callable[[float], str]) -> str:
+        size = wording.count(len(self.values), groupings.noun(self.by))
+        if self.movement is None:
+            each = wording.listing(f"{say(value)} for {self.name(i)}" for i, value in enumerate(self.values))
+            return (
+                f"{what} is {each}. {size} cannot show a trend: that takes at least {series.FEWEST_POINTS}."
+            )
+        p, fitted = chance(self.movement.p), self.fitted
+        if self.steps:
+            before, after = fitted[self.split - 1], fitted[self.split]
+            others = [f"to {say(fitted[at])} at {self.dated(at)}" for at in self.steps if at != self.split]
+            return (
+                f"{what} stepped {'up' if after > before else 'down'} from {say(before)} to {say(after)} at "
+                f"{self.dated(self.split)}, and that is real, not noise ({p}, {size})."
+                + (f" It also stepped {wording.listing(others, 3, 'and')}." if others else "")
+            )
+        if self.moving:
+            return (
+                f"{what} is drifting {'up' if fitted[-1] > fitted[0] else 'down'}, from {say(fitted[0])} to "
+                f"{say(fitted[-1])} over {size}, and that is real, not noise ({p})."
+            )
+        return (
+            f"{what} shows no drift or step beyond noise over {size} ({p}): its median is {say(fitted[0])}, "
+            f"and it runs from {say(self.values.min())} to {say(self.values.max())}."
+        )
+
+    def out_of_control(self, say: Callable[[float], str]) -> str:
+        named = [f"{self.name(index)} ({say(self.values[index])})" for index in self.outliers]
+        return f"Outside the control limits: {wording.listing(named, 6)}." if named else ""
+
+    def verdicts(self, subject: str) -> list[Verdict]:
+        return [Verdict(subject=subject, value="significant" if self.moving else "not significant")] * bool(
+            self.movement
+        )
+
+    def rows(self) -> list[Row]:
+        outliers, fitted = set(self.outliers), self.fitted
+        return [
+            point
+            | {
+                "level": fitted[index],
+                "out_of_control": index in outliers,
+                "change_point": index in self.steps,
+            }
+            for index, point in enumerate(self.points)
+        ]
+
+    def chart(self, title: str, axis: str, bounds: tuple[float, float] = (-np.inf, np.inf)) -> Figure:
+        labels = [groupings.tick(point, [self.by]) for point in self.points]
+        lines = {}
+        if self.movement and not self.moving:
+            reach = _CONTROL_SIGMAS * float(np.median(self.sigma))
+            limits = {"UCL": self.fitted[0] + reach, "LCL": self.fitted[0] - reach}
+            lines = {name: at for name, at in limits.items() if reach and bounds[0] < at < bounds[1]}
+        flagged = {labels[index] for index in self.outliers}
+        return plots.run_chart(
+            title, labels, self.values.tolist(), axis, flagged, lines, self.fitted.tolist()
+        )
+
+
+def changes_at(lab: Lab, cohort: Cohort, trend: Trend) -> str:
+    """What changed in the test cell at the trend's step, and the dated changes of the week around it."""
+    if not trend.steps or (when := trend.points[trend.split]["tested_at"]) is None:
+        return ""
+    previous = trend.points[trend.split - 1]["tested_at"] or when
+    return f"{_setup_changes(cohort, when)} {_dated_changes(lab, previous, when)}"
+
+
+def _setup_changes(cohort: Cohort, when: datetime) -> str:
+    changed = []
+    for column, sides in setup_shares(
+        cohort, "CASE WHEN tested_at >= $when THEN 1 ELSE 0 END", _SETUP, when=when
+    ).items():
+        if swap := parted(*sides):
+            changed.append(f"the {groupings.noun(column)} (from {swap[0]} to {swap[1]})")
+    if not changed:
+        return "No recorded tester, card, board or program change lines up with the step."
+    return f"In the test cell, the step lines up with a change of {wording.listing(changed)}."
+
+
+def setup_shares(
+    cohort: Cohort, side: str, columns: Sequence[str], **params: object
+) -> dict[str, tuple[dict[object, float], dict[object, float]]]:
+    """For each column, the share of each of its values among the parts on side 0, and on side 1."""
+    cells = cohort.rows(
+        f"SELECT {side} AS side, {', '.join(columns)}, count(*) AS dies FROM counted GROUP BY ALL", **params
+    )
+    totals = [sum(cell["dies"] for cell in cells if cell["side"] == index) for index in (0, 1)]
+    shares: dict[str, tuple[dict[object, float], dict[object, float]]] = {
+        column: ({}, {}) for column in columns
+    }
+    for cell in (cell for cell in cells if cell["side"] is not None):
+        for column in columns:
+            own = shares[column][cell["side"]]
+            own[cell[column]] = own.get(cell[column], 0) + cell["dies"] / totals[cell["side"]]
+    return shares
+
+
+def parted(
+    first: dict[object, float], second: dict[object, float], most: float = 0.2
+) -> tuple[str, str] | None:
+    """Each side's own values, if the sides have no more than `most` of their parts in common."""
+    if (
+        not first
+        or not second
+        or sum(min(share, second.get(value, 0)) for value, share in first.items()) > most
+    ):
+        return None
+    own = [
+        wording.listing(["none" if v is None else v for v in side if side[v] > other.get(v, 0)], 3, "or")
+        for side, other in ((first, second), (second, first))
+    ]
+    return own[0], own[1]
+
+
+def _dated_changes(lab: Lab, previous: datetime, when: datetime) -> str:
+    from fabsleuth.testdata import context
+
+    changes = context.changes(lab).to_pylist()
+    if not changes:
+        return "No list of dated process or program changes is loaded."
+    near = [c for c in changes if c["time"] and previous - _NEAR <= c["time"] <= when + timedelta(days=1)]
+    told = [
+        f"{c['time']:%Y-%m-%d}, {', '.join(filter(None, [c['area'], c['tool'], c['description']]))}"
+        for c in sorted(near, key=lambda change: abs(change["time"] - when))
+    ]
+    if not told:
+        return (
+            "No dated change falls in the week before it; a fab change would come earlier, by the cycle time."
+        )
+    return f"Dated changes near it: {'; '.join(told[:5])}. A date alone does not prove a cause."
