@@ -12,6 +12,9 @@ from fabsleuth.testdata.groupings import Keys, in_order
 
 BinKind = Literal["hard", "soft"]
 
+# A gap under this share of the widest is not worth naming.
+_LEAST_GAP = 0.05
+
 
 def bin_label(row: Row, kind: BinKind = "hard") -> str:
     """ "bin 7 (LEAKAGE)", from a row's `bin` and `bin_name`."""
@@ -107,10 +110,10 @@ def bin_gaps(cohort: Cohort, kind: BinKind, side: str, **params: Any) -> list[Ro
     )
 
 
-def test_gaps(cohort: Cohort, side: str, among: str = "NOT passed", **params: Any) -> list[Row]:
-    """The same for each test's rate of failing, over the parts that meet `among`."""
+def test_gaps(cohort: Cohort, side: str, **params: Any) -> list[Row]:
+    """The same for each test's rate of rejecting parts."""
     hits = f"""SELECT DISTINCT side, part_id, test_id, {TEST_COLUMNS}
-               FROM failures JOIN sided USING (part_id) JOIN tests t USING (test_id) WHERE {among}"""
+               FROM failures JOIN sided USING (part_id) JOIN tests t USING (test_id) WHERE NOT passed"""
     return _gaps(cohort, side, hits, "test, number", params)
 
 
@@ -125,7 +128,10 @@ def _gaps(cohort: Cohort, side: str, hits: str, names: str, params: Row) -> list
         **params,
     )
     differing = [row for row in rows if None not in row["rates"] and row["rates"][0] != row["rates"][1]]
-    return sorted(differing, key=lambda row: -abs(row["rates"][0] - row["rates"][1]))
+    gaps = sorted(
+        ((abs(row["rates"][0] - row["rates"][1]), row) for row in differing), key=lambda gap: -gap[0]
+    )
+    return [row for gap, row in gaps if gap >= _LEAST_GAP * gaps[0][0]]
 
 
 def failing_tests(cohort: Cohort, kind: BinKind = "hard", only: int | None = None) -> list[Row]:

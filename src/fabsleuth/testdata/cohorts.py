@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fabsleuth.core import wording
@@ -20,17 +20,20 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+UNJUDGED = "Yield is unknown for {}: the datalog does not say which parts passed. Load its limits, or a datalog with bins."
 _MOST_ANALYSED, _MOST_TOLD, _MOST_DRAWN = 24, 6, 3
 _EXTENTS = """
     SELECT product, stage, sum(firsts) AS firsts, sum(finals) AS finals, count(lot) AS lots,
            sum(wafers) AS wafers, min(lot) AS lot, min(wafer) AS wafer, bool_or(placed) AS placed,
+           sum(unknown) AS unknown, sum(insertions) AS insertions,
            array_agg(coalesce(lot, '')) FILTER (WHERE rescreens > 0 AND firsts > 0) AS rescreened_lots,
            bool_or(firsts > 0 AND rescreens NOT IN (0, first_fails)) AS partly_rescreened
     FROM (
         SELECT product, stage, lot, count(*) FILTER (WHERE is_first) AS firsts,
                count(*) FILTER (WHERE is_final) AS finals, count(*) FILTER (WHERE is_rescreen AND is_final) AS rescreens,
                count(*) FILTER (WHERE is_first AND NOT passed) AS first_fails,
-               count(DISTINCT wafer_key) AS wafers, min(wafer) AS wafer, count(x) > 0 AS placed
+               count(DISTINCT wafer_key) AS wafers, min(wafer) AS wafer, count(x) > 0 AS placed,
+               count(*) - count(passed) AS unknown, count(*) AS insertions
         FROM parts GROUP BY product, stage, lot
     ) GROUP BY product, stage ORDER BY firsts DESC, stage DESC, product
 """
@@ -59,6 +62,14 @@ class Cohort:
     first_pass: bool
     rescreened_lots: Sequence[str] = ()
     caveats: Sequence[str] = ()
+    any_judged: bool = True
+    only_judged: bool = False
+
+    def judged(self) -> Cohort:
+        """The parts that are known to have passed or failed."""
+        if not self.any_judged:
+            raise CannotAnswer(UNJUDGED.format(self.subject))
+        return replace(self, only_judged=True)
 
     @property
     def basis(self) -> str:
@@ -84,10 +95,10 @@ class Cohort:
         counted = "is_first" if self.first_pass else "is_final"
         if self.rescreened_lots and not self.first_pass:
             counted += " AND (passed OR NOT is_first OR NOT contains($rescreened, coalesce(lot, '')))"
-        stage = "AND stage = $stage" if self.stage else ""
+        only = "AND stage = $stage" * bool(self.stage) + " AND passed IS NOT NULL" * self.only_judged
         return with_tables(
             f"""cohort AS NOT MATERIALIZED (
-                    SELECT * FROM parts WHERE product IS NOT DISTINCT FROM $product {stage}),
+                    SELECT * FROM parts WHERE product IS NOT DISTINCT FROM $product {only}),
                 counted AS NOT MATERIALIZED (SELECT * FROM cohort WHERE {counted})""",
             sql,
         )
@@ -121,6 +132,7 @@ def cohorts(selection: Selection, first_pass: bool = False) -> list[Cohort]:
             Cohort(
                 selection, extent["product"], extent["stage"], subject, noun, extent["lots"],
                 int(extent["wafers"]), first, extent["rescreened_lots"] or (), caveats,
+                extent["unknown"] < extent["insertions"],
             )
         )  # fmt: skip
     return found

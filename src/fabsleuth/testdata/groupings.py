@@ -32,7 +32,7 @@ _EXPRESSIONS = {
 _NOUNS = {"facility": "test house", "revision": "program revision", "mode": "run mode"}
 _PHRASES = {
     "slot_parity": "the {} slots", "day": "{}", "week": "the week of {}", "month": "{}",
-    "temperature": "{:g} °C", "revision": "revision {}", "mode": "{} mode",
+    "block": "the block from part {}", "temperature": "{:g} °C", "revision": "revision {}", "mode": "{} mode",
 }  # fmt: skip
 
 

@@ -36,7 +36,7 @@ class Check:
     """A lot's yield (`bin` is None) or one bin's rate against its limits, in percent.
 
     A standing is "marginal" if a bin is over its limit by so few dies that counting noise explains it, and
-    "masked" if the lot is within limits only because abnormal lots in the baseline widen them.
+    "masked" if the lot is within limits only because other lots as abnormal as itself widen them.
     """
 
     bin: int | None
@@ -85,7 +85,9 @@ class Baseline:
         checks = []
         for index, number in enumerate([None, *self.bins]):
             loss, limits = losses[index], means[index] + sigmas * spreads[index]
-            clean = clean_means[index] + sigmas * clean_spreads[index]
+            clean = (
+                clean_means[index] + np.array([sigmas[0], self.settings.pat_sigmas]) * clean_spreads[index]
+            )
             dies = 0 if lot is None else lot.dies - lot.good if number is None else lot.bins.get(number, 0)
             standing: Standing = "within"
             if lot and loss > min(limits[0], clean[1]) + 1e-9:

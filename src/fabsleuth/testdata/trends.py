@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -14,10 +14,12 @@ from fabsleuth.lab import Lab
 from fabsleuth.testdata import groupings, plots
 from fabsleuth.testdata.cohorts import Cohort, chance
 from fabsleuth.testdata.groupings import Period
+from fabsleuth.testdata.splits import SETUP, other_differences
 from fabsleuth.testdata.stats import series
 from fabsleuth.testdata.stats.screening import Floats
 
-_SETUP = ("revision", "program", "tester", "probe_card", "load_board", "facility")
+# Side 0 is before `$when`, and side 1 from then on.
+SINCE = "CAST(tested_at >= $when AS INTEGER)"
 _NEAR = timedelta(days=7)
 _CONTROL_SIGMAS = 3
 
@@ -102,22 +104,23 @@ class Trend:
             return (
                 f"{what} is {each}. {size} cannot show a trend: that takes at least {series.FEWEST_POINTS}."
             )
-        p, fitted = chance(self.movement.p), self.fitted
+        fitted = self.fitted
+        evidence = chance(self.movement.p) + ("" if size in what else f" over {size}")
         if self.steps:
             before, after = fitted[self.split - 1], fitted[self.split]
             others = [f"to {say(fitted[at])} at {self.dated(at)}" for at in self.steps if at != self.split]
             return (
                 f"{what} stepped {'up' if after > before else 'down'} from {say(before)} to {say(after)} at "
-                f"{self.dated(self.split)}, and that is real, not noise ({p}, {size})."
+                f"{self.dated(self.split)}, and that is real, not noise ({evidence})."
                 + (f" It also stepped {wording.listing(others, 3, 'and')}." if others else "")
             )
         if self.moving:
             return (
                 f"{what} is drifting {'up' if fitted[-1] > fitted[0] else 'down'}, from {say(fitted[0])} to "
-                f"{say(fitted[-1])} over {size}, and that is real, not noise ({p})."
+                f"{say(fitted[-1])}, and that is real, not noise ({evidence})."
             )
         return (
-            f"{what} shows no drift or step beyond noise over {size} ({p}): its median is {say(fitted[0])}, "
+            f"{what} shows no drift or step beyond noise ({evidence}): its median is {say(fitted[0])}, "
             f"and it runs from {say(self.values.min())} to {say(self.values.max())}."
         )
 
@@ -164,50 +167,13 @@ def changes_at(lab: Lab, cohort: Cohort, trend: Trend) -> str:
 
 
 def _setup_changes(cohort: Cohort, when: datetime) -> str:
-    changed = []
-    for column, sides in setup_shares(
-        cohort, "CASE WHEN tested_at >= $when THEN 1 ELSE 0 END", _SETUP, when=when
-    ).items():
-        if swap := parted(*sides):
-            changed.append(f"the {groupings.noun(column)} (from {swap[0]} to {swap[1]})")
+    changed = [
+        f"the {groupings.noun(column)} (from {before} to {after})"
+        for column, (before, after) in other_differences(cohort, SINCE, SETUP, {"when": when}).items()
+    ]
     if not changed:
         return "No recorded tester, card, board or program change lines up with the step."
     return f"In the test cell, the step lines up with a change of {wording.listing(changed)}."
-
-
-def setup_shares(
-    cohort: Cohort, side: str, columns: Sequence[str], **params: object
-) -> dict[str, tuple[dict[object, float], dict[object, float]]]:
-    """For each column, the share of each of its values among the parts on side 0, and on side 1."""
-    cells = cohort.rows(
-        f"SELECT {side} AS side, {', '.join(columns)}, count(*) AS dies FROM counted GROUP BY ALL", **params
-    )
-    totals = [sum(cell["dies"] for cell in cells if cell["side"] == index) for index in (0, 1)]
-    shares: dict[str, tuple[dict[object, float], dict[object, float]]] = {
-        column: ({}, {}) for column in columns
-    }
-    for cell in (cell for cell in cells if cell["side"] is not None):
-        for column in columns:
-            own = shares[column][cell["side"]]
-            own[cell[column]] = own.get(cell[column], 0) + cell["dies"] / totals[cell["side"]]
-    return shares
-
-
-def parted(
-    first: dict[object, float], second: dict[object, float], most: float = 0.2
-) -> tuple[str, str] | None:
-    """Each side's own values, if the sides have no more than `most` of their parts in common."""
-    if (
-        not first
-        or not second
-        or sum(min(share, second.get(value, 0)) for value, share in first.items()) > most
-    ):
-        return None
-    own = [
-        wording.listing(["none" if v is None else v for v in side if side[v] > other.get(v, 0)], 3, "or")
-        for side, other in ((first, second), (second, first))
-    ]
-    return own[0], own[1]
 
 
 def _dated_changes(lab: Lab, previous: datetime, when: datetime) -> str:

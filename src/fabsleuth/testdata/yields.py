@@ -50,7 +50,7 @@ def yields(data: Selection | Cohort, by: Sequence[str]) -> list[Row]:
                    count(*) FILTER (WHERE is_first) AS firsts, count(*) FILTER (WHERE passed AND is_final) AS passes,
                    count(*) FILTER (WHERE is_first AND passed) AS first_passes,
                    count(*) FILTER (WHERE is_rescreen AND is_final) AS rescreens
-            FROM {source} GROUP BY {keys.group}, retested
+            FROM {source} WHERE passed IS NOT NULL GROUP BY {keys.group}, retested
         ) GROUP BY {", ".join(groups)}
     """)
     for row in rows:

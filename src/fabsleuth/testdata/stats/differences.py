@@ -32,19 +32,15 @@ def unpaired(first: Floats, second: Floats) -> Difference:
     gap = float(first.mean() - second.mean())
     # Welch's test has next to no freedom with one or two values a side, so they borrow the other's spread.
     if min(sizes) < 3:
-        freedom: float = sum(sizes) - 2
+        freedom = sum(sizes) - 2
         pooled = (first.var() * sizes[0] + second.var() * sizes[1]) / freedom
-        error, method = math.sqrt(pooled * (1 / sizes[0] + 1 / sizes[1])), "Student's t-test"
-    else:
-        shares = [group.var(ddof=1) / len(group) for group in (first, second)]
-        spread = sum(share**2 / (size - 1) for share, size in zip(shares, sizes, strict=True))
-        freedom = sum(shares) ** 2 / spread if spread else 1
-        error, method = math.sqrt(sum(shares)), "Welch's t-test"
-    p, margin = _t_test(gap, error, freedom)
-    if min(sizes) < 3 or math.comb(sum(sizes), min(*sizes, 20)) < _ENOUGH_ORDERS:
-        return Difference(p, method, gap, margin)
+        p, margin = _t_test(gap, math.sqrt(pooled * (1 / sizes[0] + 1 / sizes[1])), freedom)
+        return Difference(p, "Student's t-test", gap, margin)
+    welch = of_means(*((float(own.mean()), float(own.var(ddof=1)), len(own)) for own in (first, second)))
+    if math.comb(sum(sizes), min(*sizes, 20)) < _ENOUGH_ORDERS:
+        return welch
     typical = float(np.median(first) - np.median(second))
-    return Difference(_or_one(mannwhitneyu(first, second).pvalue), "Mann-Whitney test", typical, margin)
+    return Difference(_or_one(mannwhitneyu(first, second).pvalue), "Mann-Whitney test", typical, welch.margin)
 
 
 def paired(gaps: Floats) -> Difference:
@@ -71,15 +67,36 @@ def of_counts(hits: tuple[int, int], sizes: tuple[int, int]) -> Difference:
     return Difference(_or_one(p), "Fisher's exact test", 100 * (rates[0] - rates[1]), 196 * error)
 
 
-def of_means(
-    means: tuple[float, float], variances: tuple[float, float], sizes: tuple[int, int]
-) -> Difference:
-    """Welch's test from each group's mean and variance, with the die as the unit."""
-    shares = [variance / size for variance, size in zip(variances, sizes, strict=True)]
-    spread = sum(share**2 / (size - 1) for share, size in zip(shares, sizes, strict=True))
-    gap = means[0] - means[1]
-    p, margin = _t_test(gap, math.sqrt(sum(shares)), sum(shares) ** 2 / spread if spread else 1)
-    return Difference(p, "Welch's t-test", gap, margin)
+def of_means(first: tuple[float, float, int], second: tuple[float, float, int]) -> Difference:
+    """Welch's test from each group's mean, variance and size."""
+    shares = [(variance / size, size) for _, variance, size in (first, second)]
+    error = sum(share for share, _ in shares)
+    spread = sum(share**2 / max(1, size - 1) for share, size in shares)
+    gap = first[0] - second[0]
+    p, margin = _t_test(gap, math.sqrt(error), error**2 / spread if spread else 1)
+    return Difference(p if min(first[2], second[2]) > 1 else 1.0, "Welch's t-test", gap, margin)
+
+
+def screen_columns(first: Floats, second: Floats, pairs: bool) -> tuple[Floats, Floats]:
+    """Student's p for each column of two samples, where NaN is missing, and the two samples' means."""
+    from scipy.special import stdtr
+
+    def moments(sample: Floats) -> tuple[Floats, Floats, Floats]:
+        size = np.isfinite(sample).sum(axis=0)
+        mean = np.nansum(sample, axis=0) / size
+        return mean, np.nansum((sample - mean) ** 2, axis=0), size
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        (a, a_squares, a_size), (b, b_squares, b_size) = moments(first), moments(second)
+        if pairs:
+            gap, squares, size = moments(first - second)
+            freedom, weight = size - 1, 1 / size
+        else:
+            gap, squares = a - b, a_squares + b_squares
+            freedom, weight = a_size + b_size - 2, 1 / a_size + 1 / b_size
+        # The means of a constant differ only by rounding.
+        gap = np.where(np.abs(gap) > 1e-9 * np.abs(a), gap, 0)
+        return 2 * stdtr(freedom, -np.abs(gap) / np.sqrt(squares / freedom * weight)), np.array([a, b])
 
 
 def chance_of_at_least(hits: int, size: int, rate: float) -> float:

@@ -16,6 +16,10 @@ _SHUFFLES = 1999
 _SHORTEST_RUN = 2
 # The median of the range of two normal values, in sigmas.
 _MEDIAN_RANGE = 0.9539
+# The share of the false-alarm rate that goes to the test of a step's size.
+_JUMP_SHARE = 0.2
+# Yields have long tails, so that test never claims more degrees of freedom than this.
+_HEAVY_TAILS = 6
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ def movement(values: Floats) -> Movement:
     at = min(_splits(size), key=lambda split: _misfit(values[:split]) + _misfit(values[split:]))
     slope, first = theil_sen(values)
     line_misfit = np.abs(values - first - slope * np.arange(size)).sum()
-    p = _order_p(values)
+    p = min(1.0, _order_p(values) / (1 - _JUMP_SHARE), _jump_p(values, at) / _JUMP_SHARE)
     # A step has one more free number than a line, its place, so it must fit clearly better.
     if _misfit(values[:at]) + _misfit(values[at:]) < line_misfit * size ** (-0.5 / size):
         return Movement("step", p, float(np.median(values[:at])), float(np.median(values[at:])), at)
@@ -89,13 +93,16 @@ def order_scores(columns: Floats) -> Floats:
     from scipy.stats import rankdata
 
     size = len(columns)
-    ranks = rankdata(columns, axis=0) - (size + 1) / 2
-    spread = np.maximum(np.linalg.norm(ranks, axis=0), 1e-12)
-    drift, step = (score / spread for score in _scores(ranks.T))
-    drift_p, step_p = (
-        2 * stdtr(size - 2, -r * np.sqrt((size - 2) / np.maximum(1 - r**2, 1e-12))) for r in (drift, step)
-    )
-    bound: Floats = np.minimum(1, 2 * np.minimum(drift_p, step_p * len(_splits(size))))
+    bounds = []
+    for scaled in (rankdata(columns, axis=0), columns):
+        centred = scaled - scaled.mean(axis=0)
+        spread = np.where(
+            np.ptp(columns, axis=0) > 1e-9 * np.abs(columns[0]), np.linalg.norm(centred, axis=0), np.inf
+        )
+        for score, looks in zip(_scores(centred.T), (1, len(_splits(size))), strict=True):
+            r = score / spread
+            bounds.append(looks * 2 * stdtr(size - 2, -r * np.sqrt((size - 2) / np.maximum(1 - r**2, 1e-12))))
+    bound: Floats = np.minimum(1, len(bounds) * np.min(bounds, axis=0))
     return bound
 
 
@@ -105,6 +112,24 @@ def _splits(size: int) -> range:
 
 def _misfit(run: Floats) -> float:
     return float(np.abs(run - np.median(run)).sum())
+
+
+def _jump_p(values: Floats, at: int) -> float:
+    """Ranks cannot prove a step over a few points, however large, so its size is tested too.
+
+    The gap is taken to the nearest point of the shorter run, so that all of that run must be far out.
+    """
+    from scipy.special import stdtr
+
+    short, long = sorted((values[:at], values[at:]), key=len)
+    distances = short - np.median(long)
+    # A mean deviation is steadier than a median one on few points, and less swayed than a sigma.
+    sigma = (_misfit(short) + _misfit(long)) / (len(values) - 2) * np.sqrt(np.pi / 2)
+    gap = max(distances.min(), -distances.max(), 0)
+    if not sigma:
+        return float(not gap or len(short) < 3)
+    t = gap / (sigma * np.sqrt(1 / len(short) + 1 / len(long)))
+    return float(2 * stdtr(min(len(values) - 2, _HEAVY_TAILS), -t) * len(_splits(len(values))))
 
 
 def _scores(centred: Floats) -> tuple[Floats, Floats]:

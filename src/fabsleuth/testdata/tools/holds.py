@@ -45,6 +45,7 @@ def yield_limits(
     selection = select(lab, scope.model_copy(update=window) if scope.lots else scope)
 
     def analyse(cohort: Cohort) -> Finding:
+        cohort = cohort.judged()
         kind = (bin_kind or "hard") if bin is None else bins.find_bin(peers(cohort), bin, bin_kind)[1]
         judged = lot_counts(cohort, kind)
         baseline = Baseline(lot_counts(peers(cohort), kind) if named else judged, judged, settings)
@@ -64,7 +65,7 @@ def yield_limits(
 
     def peers(cohort: Cohort) -> Cohort:
         same = (other for other in history(cohort.product) if other.columns == cohort.columns)
-        return next(same, cohort) if named else cohort
+        return next(same, cohort).judged() if named else cohort
 
     return each_cohort(selection, analyse, first_pass)
 

@@ -1,5 +1,7 @@
 """Test limits: what a change would do, and what has changed."""
 
+from dataclasses import replace
+
 from fabsleuth.core.errors import CannotAnswer, UsageError
 from fabsleuth.core.finding import Finding, Row, Verdict
 from fabsleuth.core.tool import tool
@@ -52,7 +54,8 @@ def limit_what_if(
 
 
 def _what_if(measured: Measured, low: float | None, high: float | None) -> Finding:
-    cohort = measured.cohort
+    cohort = measured.cohort.judged()
+    measured = replace(measured, cohort=cohort)
     stats = statistics(cohort, [measured.test["test_id"]], pin=measured.pin, per_pin=False)[0]
     effect = limits.what_if(measured, low, high)
     net = effect["gained"] - effect["lost"]

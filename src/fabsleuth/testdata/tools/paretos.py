@@ -37,6 +37,7 @@ def bin_pareto(
     """
 
     def analyse(cohort: Cohort) -> Finding:
+        cohort = cohort.judged()
         if bin is not None:
             found, kind = bins.find_bin(cohort, bin, bin_kind)
             return _bin_by_group(cohort, found, kind, by) if by else _one_bin(cohort, found, kind)
@@ -184,6 +185,7 @@ def test_pareto(
     wanted = {row["test_id"] for row in selection.find_tests(test)} if test else set()
 
     def analyse(cohort: Cohort) -> Finding:
+        cohort = cohort.judged()
         found, kind = ({}, bin_kind or "hard") if bin is None else bins.find_bin(cohort, bin, bin_kind)
         counts = bins.bin_counts(cohort, kind)
         total = sum(row["dies"] for row in counts)

@@ -39,7 +39,7 @@ def retest_recovery(
         top: How many bins, tests and transitions to list.
     """
     finding = each_cohort(
-        select(lab, scope), lambda c: _recovery(c, by, bin_kind, top), basis="all insertions"
+        select(lab, scope), lambda c: _recovery(c.judged(), by, bin_kind, top), basis="all insertions"
     )
     if scope.sites or scope.testers or scope.probe_cards or scope.load_boards or scope.until:
         finding.caveats.append(

@@ -18,10 +18,11 @@ from fabsleuth.testdata.selection import select
 from fabsleuth.testdata.settings import analysis_settings
 from fabsleuth.testdata.stats import series
 from fabsleuth.testdata.stats.screening import benjamini_hochberg
-from fabsleuth.testdata.trends import Trend, changes_at, periods
+from fabsleuth.testdata.trends import SINCE, Trend, changes_at, periods
 from fabsleuth.testdata.yields import RESCREEN_CAVEAT, yields
 
 _BLOCKS = 20
+_MOST_CONFIRMED = 100
 _FEWEST_IN_BLOCK = 10
 _ONE_LOT = (
     "There are too few lots to test on, so wafers were the unit, and a change of lot can pass for a trend."
@@ -48,6 +49,7 @@ def yield_trend(
     alpha = analysis_settings(lab).significance
 
     def analyse(cohort: Cohort) -> Finding:
+        cohort = cohort.judged()
         found, kind = (None, bin_kind or "hard") if bin is None else bins.find_bin(cohort, bin, bin_kind)
         shown, unit = periods(cohort, by)
         trends = {name: _rate_trend(cohort, name, found, kind, alpha) for name in {shown, unit}}
@@ -103,9 +105,8 @@ def _rate_trend(cohort: Cohort, by: str, found: Row | None, kind: BinKind, alpha
 def _movers(cohort: Cohort, trend: Trend, kind: BinKind) -> tuple[list[Row], str]:
     """The bins whose rates differ most between the trend's two parts."""
     when = trend.points[trend.split]["tested_at"]
-    if when is None or when == trend.points[0]["tested_at"]:
+    if trend.movement is None or when is None or when == trend.points[0]["tested_at"]:
         return [], ""
-    side = "CASE WHEN tested_at >= $when THEN 1 ELSE 0 END"
     rows = [
         {
             "bin": row["bin"],
@@ -113,7 +114,7 @@ def _movers(cohort: Cohort, trend: Trend, kind: BinKind) -> tuple[list[Row], str
             "before_pct": row["rates"][0],
             "after_pct": row["rates"][1],
         }
-        for row in bins.bin_gaps(cohort, kind, side, when=when)[:5]
+        for row in bins.bin_gaps(cohort, kind, SINCE, when=when)[:5]
     ]
     told = [
         f"{bin_label(r, kind)}, from {percent(r['before_pct'])} to {percent(r['after_pct'])}"
@@ -154,7 +155,7 @@ def _drift(lab: Lab, measured: Measured, by: Period | None, alpha: float) -> Fin
     shown, unit = periods(cohort, by)
     caveats = measured.pooling
     if by is None and len(_levels(measured, unit)) < 2:
-        chart = judged = Trend.of("part", _blocks(measured), "median", alpha)
+        chart = judged = Trend.of("block", _blocks(measured), "median", alpha)
         caveats.append(
             "With one run in scope, its parts were followed in test order, in blocks."
             + " Probing order follows position, so a pattern on the wafer looks like drift."
@@ -173,7 +174,7 @@ def _drift(lab: Lab, measured: Measured, by: Period | None, alpha: float) -> Fin
     )
     if judged.moving and spread[0]["iqr"]:
         size = f"The move is {np.ptp(judged.fitted) * 1.349 / spread[0]['iqr']:.2g} robust sigmas of all its readings."
-    changed = "" if judged.by == "part" else changes_at(lab, cohort, judged)
+    changed = "" if judged.by == "block" else changes_at(lab, cohort, judged)
     return Finding(
         summary=paragraphs(f"{lead} {chart.out_of_control(measured.quantity)}", f"{size} {changed}"),
         rows=[measured.columns | row | cohort.columns for row in chart.rows()],
@@ -191,9 +192,9 @@ def _blocks(measured: Measured) -> list[Row]:
             f"{measured.subject} was measured on {count(size, 'part')} of one run: too few for a drift."
         )
     return measured.rows(f"""
-        SELECT min(place) AS part, NULL AS tested_at, count(*) AS results, median(value) AS median, avg(value) AS mean
+        SELECT min(place) AS block, NULL AS tested_at, count(*) AS results, median(value) AS median, avg(value) AS mean
         FROM (SELECT value, dense_rank() OVER (ORDER BY tested_at, file, sequence) AS place FROM readings)
-        GROUP BY floor((place - 1) * {blocks} / {size}) ORDER BY part
+        GROUP BY floor((place - 1) * {blocks} / {size}) ORDER BY block
     """)
 
 
@@ -209,10 +210,10 @@ def _screen(cohort: Cohort, by: Period | None, alpha: float) -> Finding:
     filled = np.where(np.isnan(means), np.nanmedian(means, axis=0), means)
     q = benjamini_hochberg(series.order_scores(filled))
     rows = []
-    for index in np.argsort(q)[: min(20, np.count_nonzero(q < alpha))]:
+    for index in np.argsort(q)[: min(_MOST_CONFIRMED, np.count_nonzero(q < alpha))]:
         values = filled[:, index]
         moved = series.movement(values)
-        row = {"kind": moved.kind, "from": moved.start, "to": moved.end, "q": max(q[index], 0.0)}
+        row = {"kind": moved.kind, "from": moved.start, "to": moved.end, "q": q[index]}
         row["sigmas"] = abs(moved.end - moved.start) / (series.short_term_sigma(values) or np.inf)
         row["at"] = groupings.name(points[moved.at], [unit]) if moved.kind == "step" else None
         row["date"] = points[moved.at]["tested_at"] if moved.kind == "step" else None
@@ -225,10 +226,10 @@ def _screen(cohort: Cohort, by: Period | None, alpha: float) -> Finding:
         + (f" ({row['date']:%Y-%m-%d})" if row["date"] else "")
         for row in rows
     ]
-    over = f"over {count(len(points), groupings.noun(unit))} in {cohort.subject}"
-    moving = len(rows) if len(rows) < 20 else int(np.count_nonzero(q < alpha))
+    over = f"from {groupings.noun(unit)} to {groupings.noun(unit)} in {cohort.subject}"
+    moving = f"{'At least ' * bool(np.count_nonzero(q < alpha) > _MOST_CONFIRMED)}{len(rows):,}"
     summary = (
-        f"{moving:,} of {count(len(tests), 'test')} moved by more than noise {over}: {'; '.join(told[:5])}."
+        f"{moving} of {count(len(tests), 'test')} moved by more than noise {over}: {'; '.join(told[:5])}."
     )
     chart = plots.bars(
         "Size of each move", [(test_label(row), row["sigmas"]) for row in rows], f"Sigmas of a {unit}'s mean"

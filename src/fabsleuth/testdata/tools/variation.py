@@ -20,6 +20,7 @@ from fabsleuth.testdata.selection import select
 from fabsleuth.testdata.settings import AnalysisSettings, analysis_settings
 from fabsleuth.testdata.stats.variance import components
 
+_WEAK = 0.15
 _SAMPLED = "To keep this quick, an even sample of the dies was screened."
 
 
@@ -118,7 +119,7 @@ def test_correlation(
     first, second = (test, other_test) if test else (other_test, None)
     if first is None:
         alpha = analysis_settings(lab).significance
-        return each_cohort(selection, lambda cohort: _with_failing(cohort, top, alpha), first_pass)
+        return each_cohort(selection, lambda cohort: _with_failing(cohort.judged(), top, alpha), first_pass)
     found = all_measured(selection, first, first_pass)
     if second is None:
         return each_measured(found, lambda measured: _partners(measured, top))
@@ -135,7 +136,7 @@ def _strength(rho: float) -> str:
         else "moderately"
         if abs(rho) >= 0.4
         else "weakly"
-        if abs(rho) >= 0.15
+        if abs(rho) >= _WEAK
         else ""
     )
     return (
@@ -202,10 +203,13 @@ def _partners(measured: Measured, top: int) -> Finding:
         )
     best, *rest = shown = rows[:top]
     # The best of many tests reaches a higher correlation by chance than a named one does.
-    noise = len(rows) * math.erfc(abs(best["spearman"]) * math.sqrt((best["dies"] - 1) / 2)) > 0.05
+    noise = (
+        abs(best["spearman"]) < _WEAK
+        or len(rows) * math.erfc(abs(best["spearman"]) * math.sqrt((best["dies"] - 1) / 2)) > 0.05
+    )
     figures = f"Spearman's rho {best['spearman']:.2f}, Pearson's r {best['pearson']:.2f}, {cohort.count(best['dies'])}"
     lead = (
-        f"No test goes with {measured.subject} beyond noise; the closest of {len(rows):,} is {test_label(best)} ({figures})."
+        f"No test is clearly correlated with {measured.subject}; the closest of {len(rows):,} is {test_label(best)} ({figures})."
         if noise
         else f"Of {count(len(rows), 'test')}, {test_label(best)} goes most closely with {measured.subject}: "
         f"they are {_strength(best['spearman'])} ({figures})."

@@ -9,7 +9,7 @@ from fabsleuth.core.wording import count, listing, percent
 from fabsleuth.lab import Lab
 from fabsleuth.testdata import groupings, plots
 from fabsleuth.testdata.arguments import Order, Percent, Top
-from fabsleuth.testdata.cohorts import describe, paragraphs, signed
+from fabsleuth.testdata.cohorts import UNJUDGED, describe, paragraphs, signed
 from fabsleuth.testdata.groupings import Grouping, stage_name
 from fabsleuth.testdata.needs import TestData
 from fabsleuth.testdata.scope import Scope
@@ -48,8 +48,9 @@ def yield_summary(
     by = list(dict.fromkeys(by or []))
     finding = report.split(by, below, above, top, order) if by else report.total()
     if any(row["rescreened"] for row in finding.rows):
-        finding.caveats.append(RESCREEN_CAVEAT)
         finding.summary = paragraphs(finding.summary, RESCREEN_CAVEAT)
+    if unknown := report.extent["unknown"]:
+        finding.caveats.append(f"{count(unknown, 'part')} with no pass or fail result could not be counted.")
     return signed(selection, finding, f"{report.basis} yield")
 
 
@@ -58,14 +59,22 @@ class _Report:
 
     def __init__(self, selection: Selection, first_pass: bool) -> None:
         self.selection = selection
-        self.extent = selection.rows("""
-            SELECT count(DISTINCT lot) AS lots, min(lot) AS lot, min(wafer) AS wafer, count(wafer) AS wafers,
-                   count(DISTINCT product) AS products, min(product) AS product
-            FROM (SELECT product, lot, min(wafer) AS wafer FROM parts GROUP BY product, lot, wafer_key)
-        """)[0]
+        extents = selection.rows("""
+            SELECT stage, count(DISTINCT lot) AS lots, min(lot) AS lot, min(wafer) AS wafer,
+                   count(DISTINCT (lot, wafer_key)) FILTER (WHERE wafer IS NOT NULL) AS wafers,
+                   count(DISTINCT product) AS products, sum(unknown) AS unknown,
+                   CASE count(DISTINCT product) WHEN 1 THEN min(product) END AS product
+            FROM (SELECT stage, product, lot, wafer_key, min(wafer) AS wafer, count(*) - count(passed) AS unknown
+                  FROM parts GROUP BY stage, product, lot, wafer_key)
+            GROUP BY ROLLUP (stage)
+        """)
+        self.subjects = {extent["stage"]: describe(extent, selection.scope) for extent in extents}
+        self.extent = next(extent for extent in extents if extent["stage"] is None)
         self.mixed = self.extent["products"] > 1
-        self.subject = describe(self.extent | ({"product": None} if self.mixed else {}), selection.scope)
+        self.subject = self.subjects[None]
         self.totals = sorted(self.yields([]), key=lambda row: -row["dies"])
+        if not self.totals:
+            raise CannotAnswer(UNJUDGED.format(self.subject))
         if first_pass and not any(row["first_pass_dies"] for row in self.totals):
             raise CannotAnswer("The scope holds only retests, so it has no first-pass yield.")
         self.basis, self.prefix = ("first-pass", "first_pass_") if first_pass else ("final", "")
@@ -166,7 +175,7 @@ class _Report:
         self, stage: str, members: list[Row], picked: list[Row], by: list[str], bound: str, top: int | None,
         order: str | None,
     ) -> str:  # fmt: skip
-        where = f"{self.subject}{f' at {stage_name(stage)}' if stage else ''}"
+        where = f"{self.subjects[stage]} at {stage_name(stage)}" if stage else self.subject
         kind = (
             groupings.noun(by[-1] if by[-1] == "wafer" else by[0])
             if len(by) == 1 or by[-1] == "wafer"
@@ -175,13 +184,14 @@ class _Report:
         groups = count(len(members), kind, "slot parities" if by == ["slot_parity"] else "")
         shown = listing([self.named(row, by) for row in picked[:top]], 25 if bound or top else 12)
         low, high = min(members, key=self.value), max(members, key=self.value)
+        among = f"At {stage_name(stage)}," if stage and where.startswith(f"{groups} at") else f"For {where},"
         if bound and not picked:
             nearest = f"the lowest is {self.named(low, by)}" if "above" not in bound else ""
             nearest = nearest or f"the highest is {self.named(high, by)}"
-            return f"For {where}, none of the {groups} has a {self.basis} yield {bound}; {nearest}."
+            return f"{among} none of the {groups} has a {self.basis} yield {bound}; {nearest}."
         if bound:
             verb = "has" if len(picked) == 1 else "have"
-            return f"For {where}, {len(picked):,} of {groups} {verb} a {self.basis} yield {bound}: {shown}."
+            return f"{among} {len(picked):,} of {groups} {verb} a {self.basis} yield {bound}: {shown}."
         if len(members) == 1:
             alone = f"{self.name(low, by)} yields {percent(self.value(low))} of {self.dies(low)}"
             return f"{alone} ({self.basis} yield); it is the only {kind} for {where}."

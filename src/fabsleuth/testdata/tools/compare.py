@@ -1,0 +1,115 @@
+"""Comparison of groups: the gap, what makes it up, and whether it is noise."""
+
+from datetime import date
+from typing import Literal
+
+from fabsleuth.core.errors import CannotAnswer, UsageError
+from fabsleuth.core.finding import Finding
+from fabsleuth.core.tool import tool
+from fabsleuth.lab import Lab
+from fabsleuth.testdata import splits
+from fabsleuth.testdata.arguments import Percent
+from fabsleuth.testdata.bins import BinKind
+from fabsleuth.testdata.cohorts import Cohort, cohorts, each, paragraphs
+from fabsleuth.testdata.comparison import Question, compare
+from fabsleuth.testdata.groupings import SCOPE_FIELDS, Grouping
+from fabsleuth.testdata.needs import TestData
+from fabsleuth.testdata.scope import Scope
+from fabsleuth.testdata.selection import Selection, select
+from fabsleuth.testdata.settings import analysis_settings
+from fabsleuth.testdata.tools.yields import yield_summary
+
+# A retest can hide a fault of these, or move the die to another of them.
+_EQUIPMENT = ("site", "tester", "probe_card", "load_board", "handler", "operator")
+
+
+@tool(needs=[TestData])
+def compare_groups(
+    lab: Lab,
+    scope: Scope,
+    by: Literal[Grouping, "date", "yield"] | None = None,
+    split_date: date | None = None,
+    below: Percent | None = None,
+    bin: int | None = None,
+    bin_kind: BinKind | None = None,
+    test: str | None = None,
+    first_pass: bool | None = None,
+) -> Finding:
+    """Compare lots, testers, sites, cards, revisions, before and after, or low and high yield: the gap, its bins and tests, and whether it is noise.
+
+    Name the groups in the scope, or none for all of them. One named group is compared with the rest. A wafer
+    that two groups both probed is compared die by die.
+
+    Args:
+        by: What to compare. By default, what the scope names.
+        split_date: Compare the time from this date on with the time before.
+        below: With `by` "yield", the percentage under which a lot is low. By default the lowest third are.
+        bin: Compare this bin's rate, among the dies that reached its test, instead of yield.
+        bin_kind: Hard bins unless "soft".
+        test: Compare this test's readings instead of yield.
+        first_pass: Use first insertions. That is the default for sites, testers, cards and boards.
+    """
+    selection = select(lab, scope)
+    grouping = by or (
+        "date" if split_date else "yield" if below is not None else splits.implied_grouping(selection.scope)
+    )
+    if (grouping == "date") != (split_date is not None):
+        raise UsageError('compare_groups takes `split_date` with `by` "date", and only then.')
+    if grouping == "product":
+        finding = yield_summary(lab, scope, ["product"], bool(first_pass))
+        note = "Products differ in die size, bins and tests, so the gap was not tested or split into bins."
+        return finding.model_copy(update={"summary": paragraphs(finding.summary, note)})
+    if test:
+        selection.find_tests(test)
+    question = Question(bin, bin_kind, test, analysis_settings(lab).significance)
+    retested = first_pass is None and grouping in _EQUIPMENT and _has_retests(selection)
+
+    def cohorts_of(some: Selection) -> list[Cohort]:
+        found = cohorts(some, bool(first_pass or retested))
+        return splits.across_stages(found) if grouping in ("stage", "temperature") else found
+
+    named = cohorts_of(selection)
+    alone = (
+        grouping in SCOPE_FIELDS
+        and len({str(name).casefold() for name in getattr(scope, SCOPE_FIELDS[grouping])}) == 1
+    )
+    if alone:
+        wider = cohorts_of(select(lab, _without(scope, grouping, selection)))
+        pairs = [(own, cohort) for own in named for cohort in wider if cohort.columns == own.columns]
+    else:
+        pairs = [(cohort, cohort) for cohort in named]
+
+    def analyse(pair: tuple[Cohort, Cohort]) -> Finding:
+        own, cohort = pair
+        if split_date:
+            return compare(cohort, *splits.by_date(split_date), question)
+        if grouping == "yield":
+            return compare(cohort, *splits.by_yield(cohort, below), question)
+        return compare(
+            cohort,
+            *(splits.against_rest(own, grouping) if alone else splits.by_grouping(cohort, grouping)),
+            question,
+        )
+
+    try:
+        return each(pairs, analyse, lambda pair: pair[1])
+    except CannotAnswer as error:
+        if len(named) > 1 and not alone and not bin and not test:
+            held = "; ".join(cohort.subject for cohort in named[:4])
+            raise CannotAnswer(
+                f"{error} Only parts of one product and stage are compared, and the scope holds {held}."
+            ) from None
+        raise
+
+
+def _has_retests(selection: Selection) -> bool:
+    return bool(selection.rows("SELECT 1 FROM parts WHERE NOT is_first LIMIT 1"))
+
+
+def _without(scope: Scope, grouping: str, selection: Selection) -> Scope:
+    """The scope with every group in it. A wafer's peers are the other wafers of its lot."""
+    wider: dict[str, object] = {SCOPE_FIELDS[grouping]: []}
+    if grouping == "wafer":
+        lots = selection.rows("SELECT DISTINCT lot FROM parts WHERE lot IS NOT NULL")
+        wider |= {"lots": [row["lot"] for row in lots], "last_lots": None}
+    return scope.model_copy(update=wider)
