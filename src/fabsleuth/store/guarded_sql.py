@@ -67,7 +67,9 @@ def run_select(
                 "temp_directory": str(Path(scratch, "spill")),
                 "max_temp_directory_size": f"{4 * limits.memory_megabytes} MB",
             }
-            folders = [f"{place.root.as_posix()}/" for place in (folder, handed)]
+            folders = [
+                f"{path}/" for place in (folder, handed) for path in (place.root.as_posix(), place.pattern)
+            ]
             request = query_process.Request(
                 query, list(tables), views, folders, settings, limits.rows, limits.seconds
             )

@@ -21,15 +21,15 @@ class Folder:
 
     def __init__(self, workspace: Path) -> None:
         self.root = workspace / "warehouse"
+        # DuckDB takes every path as a pattern.
+        self.pattern = "".join(f"[{c}]" if c in "[*?" else c for c in self.root.as_posix())
 
     def path(self, table: str, key: object) -> Path:
         return self.root / table / f"{key}.parquet"
 
     def scan(self, table: str, keys: Iterable[object]) -> str:
         """SQL that reads these files."""
-        # DuckDB takes every path as a pattern.
-        folder = "".join(f"[{c}]" if c in "[*?" else c for c in (self.root / table).as_posix())
-        files = ", ".join(literal(f"{folder}/{key}.parquet") for key in keys)
+        files = ", ".join(literal(f"{self.pattern}/{table}/{key}.parquet") for key in keys)
         return f"read_parquet([{files}], hive_partitioning = false)"
 
     def retire(self, table: str, key: object) -> None:

@@ -130,10 +130,9 @@ def _wafers(connection: sa.Connection, resolved: Resolved) -> None:
         name = name if lot else text
         known = connection.execute(query.where(setups.c.lot_key == lot_key(lot)) if lot else query).all()
         keys = {of_lot: wafer_key(name, of_lot) for of_lot in {row.lot for row in known}}
-        # "LOT-W03" names that lot's wafer, although its key is that of every lot's third.
-        found = [row for row in known if row.wafer_key == keys[row.lot]] or [
-            row for row in known if _number_in_scribe(row.wafer_key) == keys[row.lot]
-        ]
+        found = [row for row in known if row.wafer_key == keys[row.lot]]
+        others = {row.lot_key for row in known} - {row.lot_key for row in found}
+        found += [r for r in known if r.lot_key in others and _number_in_scribe(r.wafer_key) == keys[r.lot]]
         if not found:
             if lot_name and not lot:
                 _lot(connection, lot_name)

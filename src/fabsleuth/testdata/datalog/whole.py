@@ -14,7 +14,7 @@ from fabsleuth.store.fingerprint import Fingerprint
 from fabsleuth.testdata.datalog import arrays, schema
 from fabsleuth.testdata.datalog.parts import Parts, Setup
 from fabsleuth.testdata.datalog.registry import TestIdentity
-from fabsleuth.testdata.datalog.writer import DatalogWriter, sound_pieces
+from fabsleuth.testdata.datalog.writer import DatalogWriter, OnRecord, sound_pieces
 
 _BATCH_ROWS = 1 << 19
 
@@ -27,6 +27,7 @@ def write_datalog(
     tests: pa.Table,
     results: pa.Table,
     notes: Sequence[str] = (),
+    on_record: OnRecord | None = None,
 ) -> Loaded:
     """Load a datalog. A column that a table lacks is NULL.
 
@@ -36,6 +37,7 @@ def write_datalog(
         tests: `number`, `name`, `kind` (by default parametric) and `unit`.
         results: `part` and `test` (row numbers in those tables), and columns of `schema.RESULTS`.
         notes: Sentences for the outcome's message.
+        on_record: Called with the new source's id, inside the transaction that makes the datalog count.
     """
     if not len(parts):
         raise InputError(f"{member.name} holds no parts.")
@@ -62,7 +64,8 @@ def write_datalog(
                     for n in ("value", "low", "high")
                 },
             )
-        return writer.commit(_parts(parts), Fingerprint(sound_pieces(member)), notes, damaged=False)
+        content = Fingerprint(sound_pieces(member))
+        return writer.commit(_parts(parts), content, notes, damaged=False, on_record=on_record)
 
 
 def _column(table: pa.Table, name: str, kind: pa.DataType) -> pa.Array:

@@ -2,7 +2,7 @@
 
 import json
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Self
@@ -28,6 +28,8 @@ from fabsleuth.store.warehouse import Folder
 from fabsleuth.testdata.datalog import arrays, schema
 from fabsleuth.testdata.datalog.parts import Parts, describe, manifest_rows, parts_table
 from fabsleuth.testdata.datalog.registry import Registry, TestIdentity
+
+OnRecord = Callable[[sa.Connection, int], None]
 
 TABLES = ("parts", "results", "text")
 
@@ -146,7 +148,14 @@ class DatalogWriter:
                 self._file("results").write_table(table.set_column(1, _RESULTS.field(1), ids))
         draft.unlink()
 
-    def commit(self, parts: Parts, content: Fingerprint, notes: Sequence[str], damaged: bool) -> Loaded:
+    def commit(
+        self,
+        parts: Parts,
+        content: Fingerprint,
+        notes: Sequence[str],
+        damaged: bool,
+        on_record: OnRecord | None = None,
+    ) -> Loaded:
         """Make the datalog count, unless it is part of one that does. It replaces those it grew from."""
         if parts.number.max() >= schema.PART_IDS_PER_DATALOG:
             raise InputError(f"{self.member.name} has over {schema.PART_IDS_PER_DATALOG:,} parts. Split it.")
@@ -174,7 +183,9 @@ class DatalogWriter:
                     sentences += [f"It replaces {other.name}, from which it grew." for other in same]
                     message = " ".join(sentences)
                     self._retire(connection, same)
-                    self._record(connection, content, rows, lists, message)
+                    source_id = self._record(connection, content, rows, lists, message)
+                    if on_record:
+                        on_record(connection, source_id)
                     break
             examined |= {other.datalog_id: self._one_starts_the_other(other, content) for other in unexamined}
         self._committed = True
@@ -235,7 +246,7 @@ class DatalogWriter:
         rows: Sequence[Mapping[str, Any]],
         lists: Mapping[str, Sequence[Any]],
         message: str,
-    ) -> None:
+    ) -> int:
         source_id = add_source(connection, self.member.path, self.kind, content.digest, message)
         if self.member.name != self.member.path.name:
             connection.execute(sources.update().where(sources.c.id == source_id), {"name": self.member.name})
@@ -248,6 +259,7 @@ class DatalogWriter:
         connection.execute(_FINISH, values | digests)
         connection.execute(setups.insert(), list(rows))
         fingerprint.record(connection, self.id, content)
+        return source_id
 
     def _summary(self, rows: Sequence[Mapping[str, Any]]) -> str:
         lots = list(dict.fromkeys(row["lot"] for row in rows if row["lot"]))

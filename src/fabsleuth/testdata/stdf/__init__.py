@@ -1,5 +1,6 @@
 """Reads STDF V4 and V4-2007 into the warehouse."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from fabsleuth.core.errors import InputError
@@ -10,25 +11,6 @@ from fabsleuth.store.fingerprint import HEAD_BYTES
 from fabsleuth.testdata.stdf.records import byte_order
 
 _GRAVEST_FIRST: list[LoadStatus] = ["failed", "salvaged", "replaced", "added", "unchanged", "skipped"]
-
-
-def load(lab: Lab, path: Path) -> Loaded | None:
-    """Load a file, or each STDF file in a zip. None means that nothing in it is STDF."""
-    outcomes: dict[str, Loaded | None] = {}
-    for member in members(path):
-        try:
-            outcomes[member.name] = load_member(lab, member)
-        except InputError as error:
-            if member.name == path.name:
-                raise
-            outcomes[member.name] = Loaded(path=str(path), kind="stdf", status="failed", message=str(error))
-    loaded = {name.partition("/")[2]: outcome for name, outcome in outcomes.items() if outcome}
-    if len(outcomes) == 1 or not loaded:
-        return next(iter(loaded.values()), None)
-    lines = [f"{name}: {outcome.status}. {outcome.message}" for name, outcome in loaded.items()]
-    lines += [f"{name.partition('/')[2]}: skipped. Not STDF." for name, got in outcomes.items() if not got]
-    status = min((outcome.status for outcome in loaded.values()), key=_GRAVEST_FIRST.index)
-    return Loaded(path=str(path), kind="stdf", status=status, message=" ".join(lines))
 
 
 def load_member(lab: Lab, member: Member, kind: str = "stdf") -> Loaded | None:
@@ -56,3 +38,29 @@ def load_member(lab: Lab, member: Member, kind: str = "stdf") -> Loaded | None:
     from fabsleuth.testdata.stdf.reader import read
 
     return read(lab, member, kind, order)
+
+
+def load(
+    lab: Lab, path: Path, load_one: Callable[[Lab, Member], Loaded | None] = load_member
+) -> Loaded | None:
+    """Load a file, or each file in a zip. None means that `load_one` recognises nothing in it."""
+    outcomes: dict[str, Loaded | None] = {}
+    for member in members(path):
+        try:
+            outcomes[member.name] = load_one(lab, member)
+        except InputError as error:
+            if member.name == path.name:
+                raise
+            outcomes[member.name] = Loaded(path=str(path), kind="stdf", status="failed", message=str(error))
+    loaded = {name.partition("/")[2]: outcome for name, outcome in outcomes.items() if outcome}
+    if len(outcomes) == 1 or not loaded:
+        return next(iter(loaded.values()), None)
+    lines = [f"{name}: {outcome.status}. {outcome.message}" for name, outcome in loaded.items()]
+    lines += [
+        f"{name.partition('/')[2]}: skipped. Unpack it to load it."
+        for name, got in outcomes.items()
+        if not got
+    ]
+    status = min((outcome.status for outcome in loaded.values()), key=_GRAVEST_FIRST.index)
+    kind = next((outcome.kind for outcome in loaded.values() if outcome.status != "failed"), "stdf")
+    return Loaded(path=str(path), kind=kind, status=status, message=" ".join(lines))

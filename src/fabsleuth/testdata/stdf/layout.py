@@ -85,10 +85,10 @@ class Arrays:
         more = (self.pins, self.fates, self.integers, self.reals, self.marks)
         return compiled_scan()(sizes.ctypes.data, data, *(array.ctypes.data for array in (*arrays, *more)))
 
-    def skip_type(self, code: int) -> None:
+    def skip_types(self, codes: set[int]) -> None:
         """Pass over a vendor's own records from now on."""
         self.types = self.types.copy()
-        self.types[code] = (0, LONGEST_RECORD + 1, False)
+        self.types[list(codes)] = (0, LONGEST_RECORD + 1, False)
 
     def cells(self) -> int:
         return int(self.state["tests"] * self.state["sites"])

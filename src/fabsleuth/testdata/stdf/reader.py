@@ -193,21 +193,23 @@ class _Reader:
 
     def _judge(self) -> None:
         """Deal with a record that no plausible header follows: it may be damaged itself."""
-        stream, at = self.stream, int(self.state["at"])
+        stream = self.stream
+        self.state["at"] = at = stream.look_ahead(int(self.state["at"]))
         code, end = stream.header(at)
+        if vendor_types := stream.vendor_types(end):
+            self.arrays.skip_types(vendor_types)
+            return
         record, start = stream.data[at:end], stream.offset + at
         gap, resume = stream.skip_gap(end)
-        for vendor_type in gap.vendor_types:
-            self.arrays.skip_type(vendor_type)
-        # Zeros that overwrote records would seldom start and end on their boundaries.
-        padding = gap.zeros and (gap.size % DISK_BLOCK_BYTES == 0 or record[-1] != 0 or gap.at_end)
-        harmless = bool(gap.vendor_types) or (code == records.MRR and gap.at_end) or self.headers.closed
-        if harmless or (padding and not (gap.at_end and record[-1] == 0)) or self._looks_whole(code, record):
+        # Zeros that overwrote records would seldom both start and end on their boundaries.
+        whole_blocks = gap.size % DISK_BLOCK_BYTES == 0 and not gap.at_end
+        padding = gap.zeros and (whole_blocks or record[-1] != 0)
+        if padding or self.headers.closed or self._looks_whole(code, record):
             self._scan_alone(record)
         else:
-            gap = Gap(start, gap.size + len(record), False, gap.at_end, gap.vendor_types)
-        if not gap.vendor_types and not (self.headers.closed and (gap.zeros or gap.at_end)):
-            self._note(gap, padding and gap.zeros)
+            gap = Gap(start, gap.size + len(record), zeros=False, at_end=gap.at_end)
+        if not (self.headers.closed and (gap.zeros or gap.at_end)):
+            self._note(gap, padding)
         self.state["at"] = resume
 
     def _looks_whole(self, code: int, record: bytes) -> bool:
@@ -228,14 +230,9 @@ class _Reader:
 
     def _note(self, gap: Gap, padding: bool) -> None:
         self.gaps.append(gap)
-        sites = self.arrays.sites[1 : self.state["sites"] + 1]
-        if gap.at_end:
-            return
-        if padding:
-            sites["padded"] = True
-        else:
-            # The gap may hide a PRR and a PIR, and then later results would go to the wrong part.
-            self.arrays.sites["broken"] = True
+        # A gap may hide a PRR and a PIR, and then later results would go to the wrong part.
+        if not gap.at_end:
+            self.arrays.sites["padded" if padding else "broken"] = True
 
     def _skip_overlong(self) -> bool:
         """At the end of the data, skip a header that claims more than is left, if records follow it."""
@@ -246,7 +243,7 @@ class _Reader:
         if gap.at_end:
             self.cut_at = None if self.headers.closed else gap.start - 1
             return False
-        self._note(Gap(gap.start - 1, gap.size + 1, False, False, frozenset()), padding=False)
+        self._note(Gap(gap.start - 1, gap.size + 1, zeros=False, at_end=False), padding=False)
         self.state["at"] = resume
         return True
 

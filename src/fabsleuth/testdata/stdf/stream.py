@@ -17,13 +17,12 @@ _KNOWN_TYPE = re.compile(b"(?=%s)" % b"|".join(re.escape(code.to_bytes(2)) for c
 
 @dataclass(frozen=True)
 class Gap:
-    """Bytes that are no standard records. `vendor_types` is set if they are whole records all the same."""
+    """Bytes that are no records."""
 
     start: int
     size: int
     zeros: bool
     at_end: bool
-    vendor_types: frozenset[int]
 
 
 class Stream:
@@ -36,6 +35,7 @@ class Stream:
         self.cut_off = False
         self.content = Fingerprint()
         self._pieces = pieces
+        self._lengths = dict(LENGTHS)
         self._length = struct.Struct(f"{order}H")
 
     def advance(self, used: int, wanted: int = 1) -> None:
@@ -57,29 +57,53 @@ class Stream:
         length: int = self._length.unpack_from(self.data, at)[0]
         return self.data[at + 2] << 8 | self.data[at + 3], at + HEADER_BYTES + length
 
+    def look_ahead(self, at: int) -> int:
+        """Read far enough past `at` to follow a chain of records, and return where `at` is then."""
+        if len(self.data) - at >= 2 * _LOOKAHEAD or self.last:
+            return at
+        self.advance(at, 2 * _LOOKAHEAD)
+        return 0
+
+    def vendor_types(self, at: int) -> set[int]:
+        """The unknown types from `at` on, if they are a vendor's own records and not damage.
+
+        Their lengths must lead to known records, or to more of their kind, without passing over any.
+        """
+        found: set[int] = set()
+        links = 0
+        while links < CHAIN and at + HEADER_BYTES <= len(self.data):
+            code, end = self.header(at)
+            if self._plausible(at):
+                links += 1
+            elif code in LENGTHS or code >> 8 == code & 0xFF or self._next_chain(at + 1, end) is not None:
+                return set()
+            else:
+                links += code in found
+                found.add(code)
+            at = end
+        if links < CHAIN and not (links and self.last and at == len(self.data)):
+            return set()
+        self._lengths |= dict.fromkeys(found, (0, LONGEST_RECORD))
+        return found
+
     def skip_gap(self, at: int) -> tuple[Gap, int]:
         """The gap that starts at `at`, and the place in `data`, which may have moved on, where it ends."""
-        start = walker = self.offset + at
+        start = self.offset + at
         zeros = True
-        vendor_types = set()
         while True:
-            if len(self.data) - at < 2 * _LOOKAHEAD and not self.last:
-                self.advance(at, 2 * _LOOKAHEAD)
-                at = 0
+            at = self.look_ahead(at)
             limit = len(self.data) if self.last else len(self.data) - _LOOKAHEAD
             found = self._next_chain(at, limit)
             end = limit if found is None else found
             zeros = zeros and self.data.count(0, at, end) == end - at
-            # A vendor's records, unlike damage, lead from the gap's start exactly to its end.
-            while at <= walker - self.offset < min(end, len(self.data) - HEADER_BYTES + 1):
-                code, following = self.header(walker - self.offset)
-                vendor_types.add(code)
-                walker = -1 if code == 0 or code in LENGTHS else self.offset + following
             if found is not None or self.last:
-                whole = walker == self.offset + end and len(vendor_types) <= CHAIN * 2
-                types = frozenset(vendor_types if whole else ())
-                return Gap(start, self.offset + end - start, zeros, found is None, types), end
+                return Gap(start, self.offset + end - start, zeros, found is None), end
             at = end
+
+    def _plausible(self, at: int) -> bool:
+        code, end = self.header(at)
+        least, most = self._lengths.get(code, (1, 0))
+        return least <= end - at - HEADER_BYTES <= most
 
     def _next_chain(self, start: int, limit: int) -> int | None:
         for match in _KNOWN_TYPE.finditer(self.data, start + 2, limit + 3):
@@ -91,9 +115,7 @@ class Stream:
         for links in range(CHAIN):
             if at + HEADER_BYTES > len(self.data):
                 return at == len(self.data) or links > 1
-            code, end = self.header(at)
-            least, most = LENGTHS.get(code, (1, 0))
-            if not least <= end - at - HEADER_BYTES <= most:
+            if not self._plausible(at):
                 return False
-            at = end
+            _, at = self.header(at)
         return True

@@ -1,0 +1,42 @@
+import bz2
+import gzip
+import random
+import zipfile
+
+import pytest
+
+from fabsleuth.core import unpack
+from fabsleuth.core.errors import InputError
+
+CONTENT = random.Random(0).randbytes(3000) * 9
+
+
+@pytest.mark.parametrize("piece", [16, 1 << 20])
+@pytest.mark.parametrize(
+    "packed",
+    [
+        CONTENT,
+        gzip.compress(CONTENT) + bytes(40),
+        gzip.compress(CONTENT[:5000]) + gzip.compress(CONTENT[5000:]),
+        bz2.compress(CONTENT[:5000]) + bz2.compress(CONTENT[5000:]),
+        gzip.compress(bz2.compress(CONTENT)),
+    ],
+    ids=["plain", "padded", "joined gzip", "joined bzip2", "twice"],
+)
+def test_content_is_found_whatever_the_name(tmp_path, monkeypatch, packed, piece):
+    monkeypatch.setattr(unpack, "PIECE_BYTES", piece)
+    (tmp_path / "a.CSV.gz").write_bytes(packed)
+    [member] = unpack.members(tmp_path / "a.CSV.gz")
+    assert (member.suffix, member.read(10), member.read(1 << 30)) == (".csv", CONTENT[:10], CONTENT)
+
+
+def test_zips(tmp_path):
+    for name, inside in {"a.zip": ["x.csv", "__MACOSX/._x.csv"], "a.xlsx": ["[Content_Types].xml"]}.items():
+        with zipfile.ZipFile(tmp_path / name, "w") as archive:
+            for entry in inside:
+                archive.writestr(entry, CONTENT)
+    assert [(m.name, m.read(3)) for m in unpack.members(tmp_path / "a.zip")] == [("a.zip/x.csv", CONTENT[:3])]
+    assert [member.name for member in unpack.members(tmp_path / "a.xlsx")] == ["a.xlsx"]
+    (tmp_path / "cut.zip").write_bytes((tmp_path / "a.zip").read_bytes()[:900])
+    with pytest.raises(InputError, match="cannot be unpacked"):
+        list(unpack.members(tmp_path / "cut.zip"))
