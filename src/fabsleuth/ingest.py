@@ -31,6 +31,10 @@ def ingest(lab: Lab, paths: Sequence[Path], kind: str | None = None) -> list[Loa
 
 def settle(lab: Lab, kinds: set[str]) -> None:
     """Bring the warehouse's folder and the search index in line with the database."""
+    if kinds & {"datalog", "limits", "etest"}:
+        from fabsleuth.testdata import tabular
+
+        tabular.rejudge(lab)
     if kinds & {"stdf", "atdf", "datalog", "limits"}:
         from fabsleuth.testdata import warehouse
 
@@ -114,7 +118,7 @@ def _load_table(lab: Lab, path: Path, kind: str | None, or_document: bool) -> Lo
     from fabsleuth.testdata import tabular
 
     try:
-        tables = read_tables(path)
+        tables = read_tables(path, lab.settings)
     except InputError:
         if or_document and kind is None:
             return None

@@ -15,6 +15,7 @@ from fabsleuth.core.loading import LoadReport
 from fabsleuth.core.settings import Settings
 from fabsleuth.core.tool import Tool, all_tools, find_tool
 from fabsleuth.lab import Lab
+from fabsleuth.store import source_list
 from fabsleuth.store.reviews import Decision, NeedsReview, ReviewQueue
 
 if TYPE_CHECKING:
@@ -52,6 +53,16 @@ class Workspace:
         lab = replace(self.lab, notices=[], progress=progress or self.lab.progress)
         files = ingest.ingest(lab, [Path(path) for path in paths], kind)
         return LoadReport(files=files, notices=lab.notices)
+
+    def sources(self, kind: str | None = None) -> list[Row]:
+        """The loaded files."""
+        return source_list.list_sources(self.lab.database, kind)
+
+    def remove_sources(self, *names: str) -> list[Row]:
+        """Take files, by name or id, out of the workspace. The files themselves are not touched."""
+        removed = source_list.remove_named(self.lab.database, names)
+        ingest.settle(self.lab, {row["kind"] for row in removed})
+        return removed
 
     def ask(
         self,

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from fabsleuth.cli import data, tools
+from fabsleuth.cli import ask, data, demo, evaluate, inspect, memory, runs, sources, tools, watch
 from fabsleuth.cli.common import print_json, say
 from fabsleuth.core.errors import FabsleuthError, UsageError
 
@@ -16,9 +16,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo.demo)
 app.command()(data.ingest)
+app.command()(ask.ask)
 app.command()(data.sql)
 app.command(context_settings=tools.FREE_OPTIONS)(tools.tool)
+app.command()(inspect.inspect)
+app.command()(watch.watch)
+app.command("eval")(evaluate.evaluate)
+app.add_typer(sources.sources, name="sources")
+app.add_typer(runs.runs, name="runs")
+app.command()(memory.memory)
+app.add_typer(runs.review, name="review")
 
 
 def run(arguments: list[str]) -> int:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -30,6 +32,23 @@ def open_workspace(path: Path | None, **settings: Any) -> Workspace:
     from fabsleuth.workspace import Workspace
 
     return Workspace(path, **settings)
+
+
+def listing_group(about: str, listing: Callable[..., None]) -> typer.Typer:
+    """A group of commands whose `list` also runs when no command is named."""
+
+    @functools.wraps(listing)
+    def by_default(context: typer.Context, **options: Any) -> None:
+        if context.invoked_subcommand is None:
+            listing(**options)
+
+    signature = inspect.signature(listing, eval_str=True)
+    context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+    by_default.__signature__ = signature.replace(parameters=[context, *signature.parameters.values()])  # type: ignore[attr-defined]
+    group = typer.Typer(rich_markup_mode=None)
+    group.callback(invoke_without_command=True, help=about)(by_default)
+    group.command("list")(listing)
+    return group
 
 
 def print_json(value: Any) -> None:

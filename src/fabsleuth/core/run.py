@@ -30,7 +30,7 @@ class Claim(BaseModel):
 class Step(BaseModel):
     """One thing that happened in a run, stored as it happened."""
 
-    kind: Literal["link", "route", "tool", "model", "verify", "review"]
+    kind: Literal["link", "route", "tool", "stage", "model", "verify", "review"]
     title: str
     details: dict[str, Any] = {}
     error: str | None = None

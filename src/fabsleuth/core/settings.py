@@ -41,6 +41,7 @@ class Settings(BaseSettings):
     roles: dict[str, Any] = {}
     columns: dict[str, Any] = {}
     testdata: dict[str, Any] = {}
+    sql: dict[str, Any] = {}
     search: dict[str, Any] = {}
     connectors: dict[str, Any] = {}
     diagnosis: dict[str, Any] = {}

@@ -1,0 +1,108 @@
+"""The path of a question: link, opening, planner, verify, and the stored run."""
+
+import secrets
+from collections.abc import Callable
+from importlib import import_module
+
+from fabsleuth.agent.answer import write_answer
+from fabsleuth.agent.executor import AgentSettings, Executor, State
+from fabsleuth.agent.link import link
+from fabsleuth.agent.opening import Opening, open_question
+from fabsleuth.agent.planners import PLANNERS
+from fabsleuth.core.errors import FabsleuthError, Unavailable, UsageError
+from fabsleuth.core.run import Claim, Run, Step
+from fabsleuth.lab import Lab
+from fabsleuth.models.endpoint import endpoint_for
+from fabsleuth.store.database import now
+from fabsleuth.store.reviews import NeedsReview
+from fabsleuth.store.runs import Runs
+
+LONGEST_QUESTION = 4000
+
+
+def ask(
+    lab: Lab,
+    question: str,
+    planner: str | None = None,
+    conversation: str | None = None,
+    on_step: Callable[[Step], None] | None = None,
+) -> Run:
+    question = question.strip()
+    if not 0 < len(question) <= LONGEST_QUESTION:
+        raise UsageError(f"A question has 1 to {LONGEST_QUESTION:,} characters; this has {len(question):,}.")
+    endpoint = endpoint_for(lab.settings, "planner")
+    planner = planner or lab.settings.section("agent", AgentSettings).planner
+    planner = planner or ("react" if endpoint else "playbook")
+    if planner not in PLANNERS:
+        raise UsageError(f"There is no planner {planner}. Planners: {', '.join(PLANNERS)}.")
+
+    runs = Runs(lab.database)
+    earlier = runs.recent(1, conversation) if conversation else []
+    run_id = secrets.token_hex(6)
+    run = Run(
+        id=run_id,
+        question=question,
+        conversation=conversation or run_id,
+        started_at=now(),
+        planner=planner,
+        model=str(endpoint or "none"),
+    )
+    executor = Executor(lab, run, State(), on_step)
+    previous = (runs.get(earlier[0].id), State(**runs.state(earlier[0].id)).linked) if earlier else None
+    executor.state.linked = link(executor.lab, question, previous)
+    executor.save()
+    return _carry_out(executor)
+
+
+def resume_decided(lab: Lab) -> list[Run]:
+    """Finish the suspended runs whose tickets are decided. Finished calls are not made again."""
+    runs, finished = Runs(lab.database), []
+    while run_id := runs.claim_decided():
+        finished.append(_carry_out(Executor(lab, runs.get(run_id), State(**runs.state(run_id)))))
+    return finished
+
+
+def _carry_out(executor: Executor) -> Run:
+    run = executor.run
+    run.status, run.ticket = "running", None
+    # Whatever a planner does, it reads no file but the workspace's and those that the user named.
+    executor.lab.readable = executor.state.linked.paths
+    try:
+        _finish_waiting_call(executor)
+        opening = open_question(executor)
+        write_answer(executor, opening, _plan(executor, opening))
+    except NeedsReview as waiting:
+        run.status, run.ticket = "needs_review", waiting.ticket.id
+        run.answer = f"{waiting.finding.summary}\n\nDecide with `fabsleuth review resolve {run.ticket}`."
+    except BaseException as error:
+        run.status = "failed"
+        run.answer = f"The run failed: {str(error) or type(error).__name__}"
+        raise
+    finally:
+        executor.save()
+    return run
+
+
+def _finish_waiting_call(executor: Executor) -> None:
+    if call := executor.state.waiting:
+        executor.state.waiting = None
+        try:
+            executor.call(call.tool, call.arguments)
+        except FabsleuthError as error:
+            executor.lab.notice(str(error))
+
+
+def _plan(executor: Executor, opening: Opening) -> list[Claim]:
+    name = executor.run.planner
+    if name == "playbook" or opening.final:
+        return []
+    chat = executor.lab.chat("planner")
+    if chat is None:
+        executor.lab.notice(f"The {name} planner needs a model and none is set, so the playbook answered.")
+        return []
+    try:
+        claims: list[Claim] = import_module(f"fabsleuth.agent.planners.{name}").plan(executor, opening, chat)
+    except Unavailable as error:
+        executor.lab.notice(str(error))
+        return []
+    return claims

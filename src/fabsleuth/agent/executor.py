@@ -1,0 +1,184 @@
+"""The one way that planners call tools: validated, timed out, numbered and stored as it happens."""
+
+import json
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from fabsleuth.agent.linked import Linked
+from fabsleuth.agent.literals import refuse_invented_values
+from fabsleuth.core.errors import FabsleuthError, Unavailable
+from fabsleuth.core.finding import Finding, plain
+from fabsleuth.core.run import Evidence, Run, Step
+from fabsleuth.core.settings import Section
+from fabsleuth.core.tool import Tool, find_tool
+from fabsleuth.lab import Lab
+from fabsleuth.store.reviews import NeedsReview
+from fabsleuth.store.runs import Runs
+
+_log = logging.getLogger(__name__)
+
+
+class AgentSettings(Section):
+    """`[agent]`. The limits hold for one question."""
+
+    planner: str | None = None
+    opening: bool = True
+    max_steps: int = Field(12, ge=1)
+    max_seconds: float = Field(300, gt=0)
+    max_tokens: int = Field(200_000, ge=1)
+    tool_seconds: float = Field(120, gt=0)
+
+
+class Call(BaseModel):
+    tool: str
+    arguments: dict[str, Any]
+
+    def __str__(self) -> str:
+        given = ", ".join(
+            f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in self.arguments.items()
+        )
+        return f"{self.tool}({given})"
+
+
+class State(BaseModel):
+    """What is stored with a run beside its record.
+
+    Attributes:
+        waiting: The call at which the run was suspended.
+        planner: Whatever a planner needs to carry on in another process.
+    """
+
+    linked: Linked = Linked()
+    waiting: Call | None = None
+    planner: dict[str, Any] = {}
+
+
+class Executor:
+    """Carries out one run."""
+
+    def __init__(
+        self, lab: Lab, run: Run, state: State, on_step: Callable[[Step], None] | None = None
+    ) -> None:
+        self.run = run
+        self.state = state
+        self.settings = lab.settings.section("agent", AgentSettings)
+        self.runs = Runs(lab.database)
+        self._on_step = on_step
+        self._started = time.monotonic() - run.usage.seconds
+        self.lab = replace(
+            lab,
+            question=run.question,
+            evidence=run.evidence,
+            notices=run.notices,
+            record=self.record,
+            deadline=self._started + self.settings.max_seconds,
+        )
+
+    def call(self, name: str, arguments: Mapping[str, Any], *, by_model: bool = False) -> Evidence:
+        """Run a tool, or return the evidence of the same call made earlier.
+
+        Raises:
+            FabsleuthError: The call was wrong or failed. It is in the trace, and the run can go on.
+            NeedsReview: The run must be suspended until a person decides.
+        """
+        call = Call(tool=name, arguments=plain(arguments))
+        started = time.monotonic()
+        try:
+            declared = find_tool(name)
+            call.arguments = declared.validate(arguments).model_dump(mode="json", exclude_defaults=True)
+            if earlier := self.earlier(call):
+                return earlier
+            if by_model:
+                refuse_invented_values(call.tool, call.arguments)
+            finding = self._approved(declared, call) if declared.writes else self._in_time(declared, call)
+        except NeedsReview as waiting:
+            self.state.waiting = call
+            self.record(Step(kind="review", title=str(waiting), details=call.model_dump()))
+            raise
+        except FabsleuthError as error:
+            if isinstance(error, Unavailable):
+                self.lab.notice(str(error))
+            self.record(
+                Step(kind="tool", title=str(call), error=str(error), seconds=time.monotonic() - started)
+            )
+            raise
+        return self.add_evidence(call, finding, time.monotonic() - started)
+
+    def add_evidence(self, call: Call, finding: Finding, seconds: float = 0.0) -> Evidence:
+        evidence = Evidence(id=f"E{len(self.run.evidence) + 1}", **call.model_dump(), finding=finding)
+        self.run.evidence.append(evidence)
+        self.record(Step(kind="tool", title=f"{evidence.id} {call}", seconds=seconds), evidence)
+        return evidence
+
+    def earlier(self, call: Call) -> Evidence | None:
+        same = (
+            item for item in self.run.evidence if (item.tool, item.arguments) == (call.tool, call.arguments)
+        )
+        return next(same, None)
+
+    def record(self, step: Step, evidence: Evidence | None = None) -> None:
+        usage = self.run.usage
+        usage.model_calls += step.kind == "model" and step.error is None
+        usage.tool_calls += step.kind == "tool"
+        usage.input_tokens += step.input_tokens
+        usage.output_tokens += step.output_tokens
+        self.runs.add_step(self.run.id, step, evidence)
+        if self._on_step:
+            self._on_step(step)
+
+    def limit_reached(self) -> str | None:
+        """The limit that the run has reached, in words."""
+        usage, limits = self.run.usage, self.settings
+        if time.monotonic() >= self.lab.deadline:
+            return f"{limits.max_seconds:g} seconds"
+        if usage.input_tokens + usage.output_tokens >= limits.max_tokens:
+            return f"{limits.max_tokens:,} tokens"
+        return f"{limits.max_steps} steps" if usage.model_calls >= limits.max_steps else None
+
+    def save(self) -> None:
+        self.run.usage.seconds = round(time.monotonic() - self._started, 3)
+        self.runs.save(self.run, self.state.model_dump(mode="json"))
+
+    def _approved(self, declared: Tool, call: Call) -> Finding:
+        """A tool that writes waits for a person, and is then never abandoned half-way."""
+        reason = f'An agent wants to change the lab\'s records, for the question "{self.run.question}".'
+        details = call.model_dump() | {"run": self.run.id}
+        ticket = self.lab.reviews.open("write", f"{self.run.id} {call}", str(call), reason, details)
+        if ticket.decision is None:
+            raise NeedsReview(ticket)
+        if ticket.decision == "reject":
+            note = f" {ticket.note}" if ticket.note else ""
+            return Finding(summary=f"{ticket.decided_by} declined {call.tool}, so nothing was changed.{note}")
+        return self._guarded(declared, call)
+
+    def _in_time(self, declared: Tool, call: Call) -> Finding:
+        # A thread cannot be stopped, so a late tool is left behind and its result is never used.
+        result: Future[Finding] = Future()
+
+        def work() -> None:
+            try:
+                result.set_result(self._guarded(declared, call))
+            except BaseException as error:
+                result.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        try:
+            return result.result(self.settings.tool_seconds)
+        except TimeoutError:
+            raise Unavailable(f"The tool {call.tool} took over {self.settings.tool_seconds:g} s.") from None
+
+    def _guarded(self, declared: Tool, call: Call) -> Finding:
+        try:
+            return declared.call(self.lab, call.arguments)
+        except (FabsleuthError, NeedsReview):
+            raise
+        except Exception as error:
+            _log.debug("Calling %s", call, exc_info=True)
+            raise Unavailable(f"The tool {call.tool} failed: {type(error).__name__}: {error}") from error

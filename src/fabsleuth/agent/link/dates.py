@@ -1,0 +1,145 @@
+"""Reads a question's time window."""
+
+import calendar
+import re
+from datetime import date, timedelta
+
+from fabsleuth.agent.link.text import COUNT, Reading, count_of
+
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
+_MONTH = "|".join([*_MONTHS, "sept", *(name[:3] for name in _MONTHS)])
+_DAY = r"(?:[12]\d|3[01]|0?[1-9])(?:st|nd|rd|th)?"
+_YEAR = r"(?:19|20)\d\d"
+_DATE = (
+    rf"{_YEAR}[-/]\d\d?(?:[-/]\d\d?)?|\d\d?[./]\d\d?[./]{_YEAR}|(?:the )?{_DAY}(?: of|\.)?[ -](?:{_MONTH})(?:,?[ -]{_YEAR})?"
+    rf"|(?:{_MONTH})\.?(?: {_DAY}(?![\d%]))?(?:,? {_YEAR})?|q[1-4](?: (?:of )?{_YEAR})?|(?:ww|work ?week |week )\d\d?(?: (?:of )?{_YEAR})?|{_YEAR}"
+)
+_DAYS = {"day": 1, "week": 7, "month": 30.44, "quarter": 91.3, "year": 365.25}
+Period = tuple[date, date]
+
+
+def read_dates(reading: Reading, today: date, last_tested: date | None) -> None:
+    newest = last_tested or today
+    _read_relative(reading, today, newest)
+    lead = r"before and after|before vs\.? after|before/after|since|after|from|starting|before|until|till|up to|through|between|and|to|in|on|during|for|of|vs\.?"
+    for found in reading.find(rf"(?:(?P<lead>{lead}) )?(?P<date>{_DATE})"):
+        word, text = (found["lead"] or "").lower(), found["date"]
+        is_doubtful = text.lower() in ("may", "mar", "dec") or text.isdigit()
+        if is_doubtful and word not in (
+            "in",
+            "since",
+            "during",
+            "from",
+            "until",
+            "before",
+            "after",
+            "for",
+            "of",
+        ):
+            continue
+        try:
+            first, last = _period(text.lower(), newest)
+        except ValueError as problem:
+            reading.unknown["since"] = f'"{text}" is not a clear date: {problem}. Write it as 2026-03-14.'
+            reading.take(found.span("date"), "date")
+            continue
+        reading.take(found.span("date"), "date")
+        reading.slots.setdefault("split_date", first)
+        if word.startswith("before") and word != "before":
+            continue
+        if word in ("since", "starting", "between") or (word == "from" and first == last):
+            reading.slots["since"] = first
+        elif word == "after":
+            reading.slots["since"] = last + timedelta(1)
+        elif word == "before":
+            reading.slots["until"] = first - timedelta(1)
+        elif word in ("until", "till", "up to", "through"):
+            reading.slots["until"] = last
+        elif "since" in reading.slots:
+            reading.slots["split_date"] = max(first, reading.slots["since"])
+            reading.slots["until"] = max(last, reading.slots.get("until", last))
+            reading.slots["since"] = min(first, reading.slots["since"])
+        else:
+            reading.slots |= {"since": first, "until": last}
+
+
+def _read_relative(reading: Reading, today: date, newest: date) -> None:
+    span = rf"(?P<which>last|past|previous|this|current)\s+(?:(?P<count>{COUNT})\s+)?(?P<unit>{'|'.join(_DAYS)})s?"
+    periods = []
+    for found in reading.find(rf"{span}|today|yesterday|ytd|year to date"):
+        period = _relative(found, today)
+        if period[0] > newest:
+            period = _relative(found, newest)
+            reading.notes.append(f'No test data is that recent, so "{found[0]}" counts back from {newest}.')
+        periods.append(period)
+        reading.take(found.span(), "date")
+    if periods:
+        starts = [first for first, _ in periods]
+        reading.slots |= {
+            "since": min(starts),
+            "until": max(last for _, last in periods),
+            "split_date": max(starts),
+        }
+
+
+def _relative(found: re.Match[str], today: date) -> Period:
+    if not found["unit"]:
+        day = today - timedelta(found[0].lower() == "yesterday")
+        return (day, day) if found[0].lower().endswith("day") else (today.replace(month=1, day=1), today)
+    unit, which = found["unit"].lower(), found["which"].lower()
+    if found["count"] or which == "past" or re.search(r"(?i)\bthe $", found.string[: found.start()]):
+        days = min(round(count_of(found["count"] or "1") * _DAYS[unit]), today.toordinal() - 1)
+        return today - timedelta(days - 1), today
+    if which in ("this", "current"):
+        return _start(unit, today), today
+    end = _start(unit, today) - timedelta(1)
+    return _start(unit, end), end
+
+
+def _start(unit: str, day: date) -> date:
+    if unit in ("day", "week"):
+        return day - timedelta(day.weekday() if unit == "week" else 0)
+    months = {"month": 1, "quarter": 3, "year": 12}[unit]
+    return day.replace(month=(day.month - 1) // months * months + 1, day=1)
+
+
+def _period(text: str, newest: date) -> Period:
+    """A date without a year is the latest one that is not after the newest data."""
+    if year := re.search(_YEAR, text):
+        return _in_year(text.replace(year[0], " "), int(year[0]), year_first=year.start() == 0)
+    period = _in_year(text, newest.year)
+    return period if period[0] <= newest else _in_year(text, newest.year - 1)
+
+
+def _in_year(text: str, year: int, year_first: bool = False) -> Period:
+    numbers = [int(digits) for digits in re.findall(r"\d+", text)]
+    if text.startswith("q"):
+        return date(year, 3 * numbers[0] - 2, 1), _month(year, 3 * numbers[0])[1]
+    if text.startswith("w"):
+        return date.fromisocalendar(year, numbers[0], 1), date.fromisocalendar(year, numbers[0], 7)
+    if named := re.search(_MONTH, text):
+        numbers.insert(0, [name[:3] for name in _MONTHS].index(named[0][:3]) + 1)
+    elif len(numbers) == 2 and not year_first:
+        if "/" in text and max(numbers) <= 12 and numbers[0] != numbers[1]:
+            raise ValueError("either number could be the month")
+        numbers = numbers if numbers[1] > 12 else numbers[::-1]
+    if len(numbers) == 2:
+        return date(year, *numbers), date(year, *numbers)
+    return _month(year, numbers[0]) if numbers else (date(year, 1, 1), date(year, 12, 31))
+
+
+def _month(year: int, month: int) -> Period:
+    return date(year, month, 1), date(year, month, calendar.monthrange(year, month)[1])

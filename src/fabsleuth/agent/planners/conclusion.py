@@ -1,0 +1,55 @@
+"""Gets a model's answer and verifies it. Failing sentences go back once, and are then dropped."""
+
+from fabsleuth.agent.executor import Executor
+from fabsleuth.agent.names import lab_names
+from fabsleuth.agent.planners.loop import evidence_allowance, whole_sentences
+from fabsleuth.agent.planners.observations import briefing, clip
+from fabsleuth.agent.verify import Checked, Verifier
+from fabsleuth.core.errors import Unavailable
+from fabsleuth.core.run import Claim, Step
+from fabsleuth.core.wording import count
+from fabsleuth.models.chat import Chat
+from fabsleuth.models.messages import Message
+from fabsleuth.models.prompts import prompt
+
+
+def conclude(executor: Executor, chat: Chat, task: str, draft: str | None = None) -> list[Claim]:
+    """The verified sentences of `draft`, or of an answer that the model now writes from the evidence."""
+    evidence, root = executor.run.evidence, executor.lab.root
+    if draft is None and (not evidence or executor.limit_reached()):
+        return []
+    found = briefing(evidence, evidence_allowance(chat.endpoint.window, len(evidence))) if evidence else ""
+    history = [Message("user", f"{found}\nQuestion: {task}".strip())]
+    instructions = prompt(root, "answer")
+    if draft is None:
+        draft = whole_sentences(chat.send(instructions, history))
+    checked = verify(executor, draft)
+    if checked.failures and evidence and not executor.limit_reached():
+        failures = "\n".join(
+            f"- {clip(text, 60)} ({why})" for text, why in list(checked.failures.items())[:4]
+        )
+        history += [
+            Message("assistant", clip(draft, 300)),
+            Message("user", prompt(root, "retry", failures=failures)),
+        ]
+        try:
+            again = verify(executor, whole_sentences(chat.send(instructions, history)))
+            checked = again if len(again.facts) >= len(checked.facts) else checked
+        except Unavailable as error:
+            executor.lab.notice(str(error))
+    if checked.failures:
+        dropped = count(len(checked.failures), "sentence")
+        executor.lab.notice(f"Left out {dropped} of the model's that the evidence does not support.")
+    return checked.claims
+
+
+def verifier(executor: Executor) -> Verifier:
+    lab = executor.lab
+    return Verifier(executor.run.question, executor.run.evidence, lab_names(lab).identifiers, lab.root)
+
+
+def verify(executor: Executor, reply: str) -> Checked:
+    checked = verifier(executor).check(reply)
+    title = f"Checked the reply: {len(checked.claims)} kept, {len(checked.failures)} failed"
+    executor.record(Step(kind="verify", title=title, details={"failures": checked.failures}))
+    return checked

@@ -1,0 +1,213 @@
+"""The thought, action, observation loop, by native tool calls or else by schema-constrained JSON."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fabsleuth.agent.executor import Executor
+from fabsleuth.agent.planners import offers
+from fabsleuth.agent.planners.observations import SMALLEST, briefing, clip, observation
+from fabsleuth.core.errors import FabsleuthError
+from fabsleuth.core.run import Evidence
+from fabsleuth.core.tool import Tool
+from fabsleuth.models.chat import Chat
+from fabsleuth.models.messages import Message, Refused, ToolCall, TooLong, call_in_text, json_object, tokens
+from fabsleuth.models.prompts import prompt
+
+SHORTLIST = 3
+MOST_CALLS_A_TURN = 8
+MOST_WASTED_TURNS = 3
+# Observations past this add cost and little else, however large the window.
+MOST_OBSERVATION_TOKENS = 2500
+
+
+@dataclass
+class Observed:
+    """What came of one call: evidence, or a message such as an error."""
+
+    call: ToolCall
+    result: Evidence | str
+    first_row: int = 0
+    progress: bool = False
+
+    def text(self, allowance: int) -> str:
+        if isinstance(self.result, str):
+            return clip(self.result, max(allowance, 150))
+        return observation(self.result, allowance, self.first_row)
+
+
+@dataclass
+class Loop:
+    """Lets a model call tools for one task. It starts from the run's evidence, so a resumed run goes on.
+
+    Attributes:
+        task: What to find out. It is never trimmed.
+        tools: The tools on offer, the likeliest first.
+        role: Further instructions, such as a specialist's brief.
+    """
+
+    executor: Executor
+    chat: Chat
+    task: str
+    tools: list[Tool]
+    role: str = ""
+    _turns: list[tuple[Message, list[Observed]]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._known = list(self.executor.run.evidence)
+        self._window = self.chat.endpoint.window
+        self._without_tools = self.executor.lab.shared(_servers_without_tools)
+
+    def run(self, most_turns: int | None = None) -> str | None:
+        """The model's answer, or None if it stopped without one."""
+        wasted = 0
+        while wasted < MOST_WASTED_TURNS and len(self._turns) != most_turns:
+            if limit := self.executor.limit_reached():
+                self.executor.lab.notice(f"The run stopped at its limit of {limit}.")
+                break
+            reply = self._think()
+            if not reply.calls:
+                return whole_sentences(reply) or None
+            observed = [self._act(call) for call in reply.calls]
+            self._turns.append((reply, observed))
+            if not any(item.progress for item in observed):
+                # A model held to a grammar that repeats itself once will do so again.
+                wasted += MOST_WASTED_TURNS if not self._native and self.executor.run.evidence else 1
+        return None
+
+    @property
+    def _native(self) -> bool:
+        return self.chat.endpoint not in self._without_tools
+
+    def _think(self) -> Message:
+        try:
+            return self._native_turn() if self._native else self._json_turn()
+        except TooLong:
+            if self._window <= 2048:
+                raise
+            self._window //= 2
+            return self._think()
+
+    def _native_turn(self) -> Message:
+        root = self.executor.lab.root
+        instructions = f"{prompt(root, 'react', answering=prompt(root, 'answer'))}\n{self.role}".strip()
+        offered = offers.native_offers(self.executor, self.tools, self._window * 2 // 5)
+        history = self._history(self._room(instructions) - offers.size(offered))
+        try:
+            reply = self.chat.send(instructions, history, tools=offered)
+        except TooLong:
+            raise
+        except Refused:
+            self._without_tools.add(self.chat.endpoint)
+            return self._json_turn()
+        written = None if reply.calls else call_in_text(reply.text)
+        if written:
+            return Message(
+                "assistant", "", [ToolCall(written.name, written.arguments, f"text{len(self._turns)}")]
+            )
+        if not reply.calls and not self.executor.run.evidence and not self._turns:
+            # Some servers drop the tools without a word, and their model then answers from nothing.
+            self._without_tools = {self.chat.endpoint}
+            return self._json_turn()
+        return Message("assistant", reply.text, reply.calls[:MOST_CALLS_A_TURN], reply.cut_off)
+
+    def _json_turn(self) -> Message:
+        evidence = self.executor.run.evidence
+        tried = {item.call.name for _, observed in self._turns for item in observed}
+        tools = self.tools[: SHORTLIST + len(tried) + (self._window > 8192) * 2]
+        actions = [_action(tool.name, offers.narrow_parameters(self.executor, tool)) for tool in tools]
+        lines = [f"- {tool.name}: {tool.headline}" for tool in tools]
+        if evidence:
+            actions.insert(
+                0, _action("finish", {"type": "object", "properties": {}, "additionalProperties": False})
+            )
+            lines.insert(0, "- finish: The evidence already answers the question.")
+        instructions = (
+            f"{prompt(self.executor.lab.root, 'action', tools=chr(10).join(lines))}\n{self.role}".strip()
+        )
+        problems = [
+            f"{item.call.name} gave: {item.text(SMALLEST)}"
+            for _, observed in self._turns
+            for item in observed
+            if isinstance(item.result, str)
+        ]
+        found = briefing(
+            evidence, min(self._room(instructions), evidence_allowance(self._window, len(evidence)))
+        )
+        text = "\n".join(filter(None, [found, *problems[-2:], f"Question: {self.task}"]))
+        reply = self.chat.send_for_json(instructions, [Message("user", text)], {"anyOf": actions})
+        call = reply.calls[0] if reply.calls else call_in_text(reply.text)
+        if call is None:
+            is_prose = json_object(reply.text) is None and "{" not in reply.text
+            return reply if is_prose else Message("assistant", "", [ToolCall("", None)])
+        return Message("assistant", "", [] if call.name == "finish" else [call])
+
+    def _room(self, instructions: str) -> int:
+        """The tokens left for evidence, with a quarter of the window kept for the reply."""
+        return max(SMALLEST, self._window * 3 // 4 - tokens(instructions) - tokens(self.task))
+
+    def _history(self, room: int) -> list[Message]:
+        turns = self._turns[-max(1, room // (4 * SMALLEST)) :]
+        count = len(self._known) + sum(len(observed) for _, observed in turns)
+        each = max(SMALLEST, min(MOST_OBSERVATION_TOKENS, (room - SMALLEST * len(turns)) // max(1, count)))
+        found = briefing(self._known, each * len(self._known)) if self._known else ""
+        history = [Message("user", f"{found}\nQuestion: {self.task}".strip())]
+        for reply, observed in turns:
+            history.append(Message("assistant", clip(reply.text, SMALLEST), reply.calls))
+            history += [Message("tool", item.text(each), [item.call]) for item in observed]
+        return history
+
+    def _act(self, call: ToolCall) -> Observed:
+        evidence = self.executor.run.evidence
+        if call.arguments is None:
+            return Observed(call, "That was not valid JSON. Send the call again.")
+        if call.name == "recall":
+            return self._recall(call, call.arguments, evidence)
+        if call.name == "more_tools":
+            names = str(call.arguments.get("names"))
+            self.tools = sorted(self.tools, key=lambda tool: f"'{tool.name}'" not in names)
+            return Observed(call, "Those tools are now on offer.")
+        if call.name not in {tool.name for tool in self.tools}:
+            return Observed(call, f"There is no tool {call.name} that you can use.")
+        before = len(evidence)
+        try:
+            result = self.executor.call(call.name, call.arguments, by_model=True)
+        except FabsleuthError as error:
+            return Observed(call, str(error))
+        if len(evidence) == before:
+            seen = observation(result, 150)
+            return Observed(call, f"That call was already made. Its result is {result.id}:\n{seen}")
+        return Observed(call, result, progress=True)
+
+    def _recall(self, call: ToolCall, arguments: dict[str, Any], evidence: Sequence[Evidence]) -> Observed:
+        wanted = next((item for item in evidence if item.id == arguments.get("id")), None)
+        if wanted is None:
+            return Observed(call, f"There is no evidence {arguments.get('id')}.")
+        first_row = arguments.get("first_row")
+        again = any(item.call.arguments == arguments for _, observed in self._turns for item in observed)
+        return Observed(
+            call, wanted, max(0, first_row) if isinstance(first_row, int) else 0, progress=not again
+        )
+
+
+def evidence_allowance(window: int, findings: int) -> int:
+    """Tokens for findings in a prompt. A small window goes with a slow model, which gains by a short one."""
+    return min(window // 2, findings * min(MOST_OBSERVATION_TOKENS, window // 16))
+
+
+def whole_sentences(reply: Message) -> str:
+    """The reply's text without a sentence that was cut off, whose last figure may be incomplete."""
+    return reply.text.rpartition(". ")[0] if reply.cut_off else reply.text
+
+
+def _servers_without_tools(_lab: object) -> set[object]:
+    return set()
+
+
+def _action(name: str, parameters: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": {"tool": {"type": "string", "enum": [name]}, "arguments": parameters},
+        "required": ["tool", "arguments"],
+        "additionalProperties": False,
+    }

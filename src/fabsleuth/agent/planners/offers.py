@@ -1,0 +1,124 @@
+"""Tools as a model sees them: compact schemas, with real names as the choices where they are few."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from fabsleuth.agent.executor import Executor
+from fabsleuth.agent.names import lab_names
+from fabsleuth.core.tool import Tool, all_tools
+from fabsleuth.models.messages import ToolOffer, tokens
+
+MOST_CHOICES = 12
+ALWAYS_OFFERED = ("sql", "calculate")
+RECALL = ToolOffer(
+    "recall",
+    "Show earlier evidence again, from a given row on.",
+    {
+        "type": "object",
+        "properties": {
+            "id": {"type": "string", "description": "Such as E1."},
+            "first_row": {"type": "integer"},
+        },
+        "required": ["id"],
+    },
+)
+
+
+def working_tools(executor: Executor, first: Sequence[str] = ()) -> list[Tool]:
+    """The tools whose needs are met, those named in `first` leading."""
+    tools = all_tools()
+    names = dict.fromkeys([*(name for name in first if name in tools), *tools])
+    return [tools[name] for name in names if tools[name].missing(executor.lab) is None]
+
+
+def native_offers(executor: Executor, tools: Sequence[Tool], allowance: int) -> list[ToolOffer]:
+    """As many of the tools as fit, in order. The rest can be asked for by name."""
+    always = [tool for tool in tools if tool.name in ALWAYS_OFFERED]
+    ordered = [*tools[:1], *(t for t in [*always, *tools[1:]] if t is not tools[0])] if tools else []
+    ordered = list({tool.name: tool for tool in ordered}.values())
+    offers: list[ToolOffer] = []
+    for tool in ordered:
+        offers.append(ToolOffer(tool.name, tool.description, parameters(executor, tool)))
+        if len(offers) > len(always) + 2 and size(offers) > allowance:
+            offers.pop()
+            break
+    if rest := [tool.name for tool in ordered[len(offers) :]]:
+        choice = {"type": "array", "items": {"type": "string", "enum": rest}}
+        schema = {"type": "object", "properties": {"names": choice}, "required": ["names"]}
+        offers.append(ToolOffer("more_tools", "Get other tools by name, to call in your next turn.", schema))
+    return [*offers, RECALL]
+
+
+def size(offers: Sequence[ToolOffer]) -> int:
+    # Schemas are regular, and take fewer tokens than data of the same length.
+    return tokens(json.dumps([(offer.description, offer.parameters) for offer in offers])) * 3 // 4
+
+
+def parameters(executor: Executor, tool: Tool) -> dict[str, Any]:
+    """The tool's schema, without the filters that could select nothing new in this workspace."""
+    schema = _compact(tool.arguments.model_json_schema())
+    known = lab_names(executor.lab).choices
+    shared = {name for group in tool.groups.values() for name in group.model_fields}
+    for name in shared & known.keys():
+        if len(known[name]) < 2 and name not in executor.state.linked.slots:
+            del schema["properties"][name]
+        elif len(known[name]) <= MOST_CHOICES and name != "wafers":
+            _restrict(schema["properties"][name], known[name])
+    return schema
+
+
+def narrow_parameters(executor: Executor, tool: Tool) -> dict[str, Any]:
+    """A schema for a grammar to hold a small model to.
+
+    Such a model fills every field that it is shown. So it is shown what the tool requires and what the
+    question speaks of, with the names and numbers of the question or the evidence as the only choices.
+    """
+    schema = _compact(tool.arguments.model_json_schema())
+    slots = executor.state.linked.slots
+    required = schema.get("required", [])
+    properties = {}
+    for name, about in schema["properties"].items():
+        values = slots.get(name, [])
+        values = values if isinstance(values, list) else [values]
+        if not values and name in ("lots", "wafers", "test", "job"):
+            column = name.removesuffix("s")
+            rows = [row for item in executor.run.evidence for row in item.finding.rows[:MOST_CHOICES]]
+            values = list(dict.fromkeys(row[column] for row in rows if row.get(column) is not None))
+        if values and "enum" not in about.get("items", about):
+            _restrict(about, values)
+        if values or name in required:
+            bounded = {"maxLength": 400} if about.get("type") == "string" and "enum" not in about else {}
+            counted = {"minItems": 1, "maxItems": max(1, len(values))} if "items" in about else {}
+            properties[name] = {k: v for k, v in about.items() if k != "description"} | bounded | counted
+    needed = [name for name in properties if name in required or name in slots]
+    return {"type": "object", "properties": properties, "required": needed, "additionalProperties": False}
+
+
+def _restrict(schema: dict[str, Any], values: Sequence[Any]) -> None:
+    target = schema.get("items", schema)
+    target["enum"] = [str(value) for value in values] if target.get("type") == "string" else list(values)
+
+
+def _compact(schema: dict[str, Any]) -> dict[str, Any]:
+    definitions = schema.pop("$defs", {})
+
+    def compact(node: dict[str, Any]) -> dict[str, Any]:
+        node = dict(node)
+        node.pop("title", None)
+        if node.get("default") in (None, [], ""):
+            node.pop("default", None)
+        options = [option for option in node.pop("anyOf", []) if option.get("type") != "null"]
+        if len(options) == 1:
+            return compact(options[0] | node)
+        if reference := node.pop("$ref", None):
+            return compact(definitions[reference.rpartition("/")[2]] | node)
+        if options:
+            node["anyOf"] = [compact(option) for option in options]
+        if "items" in node:
+            node["items"] = compact(node["items"])
+        if "properties" in node:
+            node["properties"] = {name: compact(about) for name, about in node["properties"].items()}
+        return node
+
+    return compact(schema)

@@ -1,0 +1,1 @@
+"""Workflows: data that says which tools answer which kind of question."""

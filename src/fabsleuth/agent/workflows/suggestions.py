@@ -1,0 +1,28 @@
+"""Questions that can be answered here, made from the workflows' examples and the loaded names."""
+
+import re
+from collections.abc import Iterable
+
+from fabsleuth.agent.names import lab_names
+from fabsleuth.agent.workflows.workflow import Workflow
+from fabsleuth.core.tool import all_tools
+from fabsleuth.lab import Lab
+
+
+def example_questions(lab: Lab, workflows: Iterable[Workflow], most: int) -> list[str]:
+    """One question from each of the first workflows whose tools work in this lab."""
+    names = lab_names(lab)
+    fillers = {"<lot>": f"lot {lot}" for lot in names.choices["lots"][-1:]}
+    fillers |= {"<test>": test for test in sorted(names.of("test"))[:1]}
+    questions = []
+    for workflow in workflows:
+        tools = [all_tools().get(step.tool or "") for step in workflow.steps if not step.optional]
+        if not tools or any(tool is None or tool.missing(lab) for tool in tools):
+            continue
+        filled = (
+            re.sub(r"<\w+>", lambda mask: fillers.get(mask[0], mask[0]), text) for text in workflow.examples
+        )
+        questions += [text for text in filled if not re.search(r"<\w+>", text)][:1]
+        if len(questions) == most:
+            break
+    return questions

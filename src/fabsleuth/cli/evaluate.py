@@ -1,0 +1,30 @@
+"""Scoring answers against cases."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fabsleuth.cli.ask import ModelOption, PlannerOption
+from fabsleuth.cli.common import JsonOption, WorkspaceOption, open_workspace, print_json, progress_bars, say
+
+
+def evaluate(
+    cases: Annotated[Path, typer.Argument(help="JSON Lines: question, and expect or gold.")],
+    planner: PlannerOption = None,
+    model: ModelOption = None,
+    workspace: WorkspaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Ask each case's question, and score the answers."""
+    from fabsleuth.evaluation.cases import evaluate, read_cases
+
+    with open_workspace(workspace, model=model) as opened, progress_bars() as progress:
+        scores = evaluate(opened, read_cases(cases), planner, progress)
+    if as_json:
+        print_json(scores)
+        return
+    for case in scores.cases:
+        if not case.passed:
+            say(f"{case.outcome:<9}{case.question}  ({case.reason}; run {case.run})")
+    say(f"{scores.right} right, {scores.wrong} wrong and {scores.declined} declined.", bold=True)

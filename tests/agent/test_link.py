@@ -1,0 +1,151 @@
+from datetime import date
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fabsleuth.agent.link import link
+from fabsleuth.agent.link.dates import read_dates
+from fabsleuth.agent.link.text import Reading
+from fabsleuth.core.wording import percent
+
+
+@pytest.mark.parametrize(
+    ("question", "slots"),
+    [
+        ("yield of lot a102", {"lots": ["A102"]}),
+        ("A102 vs a104", {"lots": ["A102", "A104"]}),
+        ("map of W03 in A102", {"lots": ["A102"], "wafers": ["3"]}),
+        ("map of a102-w03", {"wafers": ["A102/A102-W03"]}),
+        ("wafers 1-3 of A102", {"lots": ["A102"], "wafers": ["1", "2", "3"]}),
+        ("A102 without site 3", {"lots": ["A102"], "sites": [1, 2, 4]}),
+        ("soft bin 12 by site", {"bin": 12, "bin_kind": "soft", "by": ["site"]}),
+        ("worst 3 lots", {"top": 3, "order": "lowest", "by": ["lot"]}),
+        ("which lot has the highest yield", {"top": 1, "order": "highest", "by": ["lot"]}),
+        ("any wafers under 90%?", {"below": 90, "by": ["wafer"]}),
+        ("first-pass yeild of the last five lots", {"first_pass": True, "last_lots": 5}),
+        ("cpk of iddq stress", {"test": "IDDQ_STRESS"}),
+        ("move the IDDQ high limit from 5 to 4.5 mA", {"test": "IDDQ", "high": 0.0045}),
+        ("A102 W1 x11 y-9", {"lots": ["A102"], "wafers": ["1"], "x": 11, "y": -9}),
+    ],
+)
+def test_names_and_conditions_are_read(small_lab, question, slots):
+    linked = link(small_lab[0].lab, question)
+    assert (linked.slots, linked.unknown, linked.unread) == (slots, {}, [])
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "What is the yield of lot ZZ999?",
+        "yield of zz999",
+        "yield for lot banana",
+        "yield of lot A102.1",
+        "yield of lot 4711",
+        "yield of A102 wafer 19",
+        "yield on site 9",
+        "yield on tester T77",
+        "cpk of VREF_X",
+        "cpk of wobble",
+        "Why is this lot low?",
+        "map of wafer 2",
+        "yield since 03/04/2026",
+    ],
+)
+def test_what_does_not_exist_or_is_ambiguous_never_widens(ask, question):
+    run = ask(question)
+    assert (run.status, run.evidence) == ("cannot_answer", [])
+
+
+def test_a_condition_that_cannot_be_applied_is_not_answered_as_if_it_were(ask):
+    run = ask("yield by shift")
+    assert run.status == "cannot_answer" and "by shift" in run.answer.partition("\n\n")[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "since", "until"),
+    [
+        ("in March", "2026-03-01", "2026-03-31"),
+        ("in November", "2025-11-01", "2025-11-30"),
+        ("last week", "2026-06-08", "2026-06-14"),
+        ("the last 7 days", "2026-06-11", "2026-06-17"),
+        ("this quarter", "2026-04-01", "2026-06-17"),
+        ("since 3 May 2026", "2026-05-03", None),
+        ("before 2026-02-01", None, "2026-01-31"),
+        ("between Feb 2 and 25.02.2026", "2026-02-02", "2026-02-25"),
+        ("Q1 2026", "2026-01-01", "2026-03-31"),
+        ("it may be low", None, None),
+    ],
+)
+def test_time_windows(text, since, until):
+    reading = Reading(text, text)
+    read_dates(reading, date(2026, 6, 17), date(2026, 6, 16))
+    assert [str(reading.slots.get(end)) for end in ("since", "until")] == [str(since), str(until)]
+
+
+def test_a_follow_up_keeps_the_lot_and_an_ellipsis_keeps_the_question(ask, small_lab):
+    first = ask("What is the yield of lot A102?")
+    bins = ask("Show the bin Pareto", conversation=first.conversation)
+    other = ask("and A104?", conversation=first.conversation)
+    assert (bins.evidence[0].tool, bins.evidence[0].arguments) == ("bin_pareto", {"lots": ["A102"]})
+    assert (other.evidence[0].tool, other.evidence[0].arguments) == ("bin_pareto", {"lots": ["A104"]})
+
+
+def test_it_means_what_the_last_answer_singled_out(ask, small_lab):
+    worst = min(small_lab[1].lots.values(), key=lambda lot: lot.counts.yield_pct)
+    first = ask("Which lot has the lowest yield?")
+    assert percent(worst.counts.yield_pct) in first.answer
+    assert ask("Show its bin Pareto", conversation=first.conversation).evidence[0].arguments == {
+        "lots": [worst.lot]
+    }
+
+
+@pytest.mark.parametrize(
+    "question",
+    ["Which lot has the lowest yield, and what are its top bins?", "Show the bin Pareto of the worst lot"],
+)
+def test_one_steps_lots_are_the_next_steps_scope(ask, small_lab, question):
+    worst = min(small_lab[1].lots.values(), key=lambda lot: lot.counts.yield_pct)
+    found = ask(question).evidence
+    assert [item.tool for item in found] == ["yield_summary", "bin_pareto"]
+    assert found[1].arguments["lots"] == [worst.lot]
+
+
+WORDS = [
+    "lot",
+    "wafer",
+    "A102",
+    "3",
+    "99",
+    "%",
+    "by",
+    "top",
+    "last",
+    "bin",
+    "limit",
+    "to",
+    "from",
+    "since",
+    "may",
+    "31",
+    "feb",
+    "/",
+    "-",
+    "x",
+    "y",
+    "(",
+    ")",
+    ",",
+    "and",
+    "not",
+    "IDDQ",
+    "week",
+    "0",
+    "q4",
+]
+
+
+@given(st.lists(st.sampled_from(WORDS) | st.text(max_size=4), max_size=12))
+def test_any_text_can_be_read(small_lab, words):
+    linked = link(small_lab[0].lab, " ".join(words))
+    assert set(linked.slots.get("lots", [])) <= small_lab[1].lots.keys()
