@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from fabsleuth.core import wording
 from fabsleuth.core.errors import CannotAnswer
-from fabsleuth.core.finding import Finding, Row
+from fabsleuth.core.finding import Finding, Row, Verdict
 from fabsleuth.testdata import groupings
 from fabsleuth.testdata.scope import Scope
 
@@ -110,8 +110,9 @@ def with_tables(tables: str, sql: str) -> str:
     return f"WITH {tables}, {own.removeprefix('WITH')}" if own.startswith("WITH") else f"WITH {tables} {own}"
 
 
-def cohorts(selection: Selection, first_pass: bool = False) -> list[Cohort]:
-    """The selection's cohorts, largest first."""
+def cohorts(selection: Selection, first_pass: bool = False, unsaid: str | None = None) -> list[Cohort]:
+    """The selection's cohorts, largest first. Their subjects leave out the scope's field `unsaid`."""
+    scope = selection.scope.model_copy(update={unsaid: []}) if unsaid else selection.scope
     extents = selection.rows(_EXTENTS)
     several = len({extent["product"] for extent in extents}) > 1
     found = []
@@ -126,7 +127,7 @@ def cohorts(selection: Selection, first_pass: bool = False) -> list[Cohort]:
         elif not extent["firsts" if first else "finals"]:
             first = not first
             caveats.append(f"The scope holds only {'first' if first else 'final'} insertions.")
-        subject = f"{describe(extent, selection.scope, several)} at {groupings.stage_name(extent['stage'])}"
+        subject = f"{describe(extent, scope, several)} at {groupings.stage_name(extent['stage'])}"
         noun = "die" if extent["wafers"] or extent["placed"] else "unit"
         found.append(
             Cohort(
@@ -174,6 +175,10 @@ def chance(p: float) -> str:
 def points(gap: float) -> str:
     """The size of a gap between two percentages."""
     return wording.percent(abs(gap)).replace("%", "points")
+
+
+def significance(subject: str, real: bool) -> Verdict:
+    return Verdict(subject=subject, value="significant" if real else "not significant")
 
 
 def signed(selection: Selection, finding: Finding, basis: str = "") -> Finding:

@@ -10,16 +10,17 @@ from fabsleuth.testdata import bins
 from fabsleuth.testdata.bins import BinKind
 from fabsleuth.testdata.cohorts import Cohort
 from fabsleuth.testdata.settings import AnalysisSettings
-from fabsleuth.testdata.stats.differences import chance_of_at_least
+from fabsleuth.testdata.stats.differences import FAR_OUT, chance_of_at_least
 from fabsleuth.testdata.stats.screening import Floats
 from fabsleuth.testdata.yields import yields
 
 Standing = Literal["past limit 2", "past limit 1", "masked", "marginal", "within"]
 STANDINGS: tuple[Standing, ...] = ("past limit 2", "past limit 1", "masked", "marginal", "within")
 
-# The one-sided chance of a normal value beyond three sigma, and the median absolute deviation of a normal.
+# The one-sided chance of a normal value beyond three sigma.
 _THREE_SIGMA_TAIL = 0.00135
-_NORMAL_MAD = 0.6745
+# A lot that trips no limit is worth a review only if it loses this many points more than a normal one.
+_LEAST_MASKED = 1.0
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Baseline:
                 by_chance = chance_of_at_least(dies, lot.tested, usual) > _THREE_SIGMA_TAIL / len(losses)
                 if past:
                     standing = "marginal" if by_chance and number is not None else STANDINGS[2 - past]
-                elif not by_chance:
+                elif not by_chance and loss - clean_means[index] >= _LEAST_MASKED:
                     standing = "masked"
             values = np.array([loss, means[index], *limits, clean[0]])
             value, mean, first, second, clean_limit = (
@@ -108,9 +109,9 @@ class Baseline:
         return checks
 
     def _without_outliers(self, losses: Floats) -> tuple[Floats, Floats]:
-        centre = np.median(losses, axis=0)
-        spread = np.median(np.abs(losses - centre), axis=0) / _NORMAL_MAD
-        kept = (losses <= centre + self.settings.pat_sigmas * spread) | (spread == 0)
+        distances = losses - np.median(losses, axis=0)
+        typical = np.median(np.abs(distances), axis=0)
+        kept = (distances <= FAR_OUT * typical) | (typical == 0)
         clean = np.where(kept | (kept.sum(axis=0) < self.settings.baseline_lots), losses, np.nan)
         return np.nanmean(clean, axis=0), np.nanstd(clean, axis=0, ddof=1)
 

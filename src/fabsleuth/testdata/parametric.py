@@ -217,6 +217,19 @@ def _current_limits(
     return current
 
 
+def limit_sets(measured: Measured) -> list[Row]:
+    """The test's statistics under each set of limits that it has had, oldest first."""
+    rows = measured.rows("""
+        SELECT low, high, count(*) AS results, avg(value) AS mean, stddev_samp(value) AS std,
+               count(*) FILTER (WHERE NOT ok) AS fails, min(tested_at) AS since
+        FROM readings GROUP BY low, high ORDER BY since, low, high
+    """)
+    return [
+        measured.columns | row | {"cpk": cpk(row["mean"], row["std"], row["low"], row["high"])}
+        for row in rows
+    ]
+
+
 def describe_limits(row: Row) -> str:
     """ "limits of 1 V to 2 V", or whatever the row has instead."""
     if row.get("limits") == "per part":
@@ -224,9 +237,10 @@ def describe_limits(row: Row) -> str:
     low, high = (
         None if row[side] is None else wording.quantity(row[side], row["unit"]) for side in ("low", "high")
     )
+    a = "the latest" if row.get("limits") == "latest" else "a"
     if low and high:
-        return f"limits of {low} to {high}"
-    return f"a low limit of {low}" if low else f"a high limit of {high}" if high else "no limits"
+        return f"{a} limits of {low} to {high}".removeprefix("a ")
+    return f"{a} low limit of {low}" if low else f"{a} high limit of {high}" if high else "no limits"
 
 
 def limit_lines(row: Row) -> dict[str, float | None]:

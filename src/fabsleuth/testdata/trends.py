@@ -12,9 +12,9 @@ from fabsleuth.core import wording
 from fabsleuth.core.finding import Figure, Row, Verdict
 from fabsleuth.lab import Lab
 from fabsleuth.testdata import groupings, plots
-from fabsleuth.testdata.cohorts import Cohort, chance
+from fabsleuth.testdata.cohorts import Cohort, chance, significance
+from fabsleuth.testdata.compare.splits import SETUP, other_differences
 from fabsleuth.testdata.groupings import Period
-from fabsleuth.testdata.splits import SETUP, other_differences
 from fabsleuth.testdata.stats import series
 from fabsleuth.testdata.stats.screening import Floats
 
@@ -129,9 +129,7 @@ class Trend:
         return f"Outside the control limits: {wording.listing(named, 6)}." if named else ""
 
     def verdicts(self, subject: str) -> list[Verdict]:
-        return [Verdict(subject=subject, value="significant" if self.moving else "not significant")] * bool(
-            self.movement
-        )
+        return [significance(subject, self.moving)] if self.movement else []
 
     def rows(self) -> list[Row]:
         outliers, fitted = set(self.outliers), self.fitted

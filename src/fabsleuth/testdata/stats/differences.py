@@ -12,6 +12,8 @@ import numpy as np
 from fabsleuth.testdata.stats.screening import Floats
 
 _ENOUGH_ORDERS = 2000
+# Nine times the median distance from the median is six sigmas, if normal.
+FAR_OUT = 9
 
 
 @dataclass(frozen=True)
@@ -29,18 +31,28 @@ def unpaired(first: Floats, second: Floats) -> Difference:
     from scipy.stats import mannwhitneyu
 
     sizes = len(first), len(second)
-    gap = float(first.mean() - second.mean())
-    # Welch's test has next to no freedom with one or two values a side, so they borrow the other's spread.
     if min(sizes) < 3:
-        freedom = sum(sizes) - 2
-        pooled = (first.var() * sizes[0] + second.var() * sizes[1]) / freedom
-        p, margin = _t_test(gap, math.sqrt(pooled * (1 / sizes[0] + 1 / sizes[1])), freedom)
-        return Difference(p, "Student's t-test", gap, margin)
+        return _few_against_many(_without_outliers(first), _without_outliers(second))
     welch = of_means(*((float(own.mean()), float(own.var(ddof=1)), len(own)) for own in (first, second)))
     if math.comb(sum(sizes), min(*sizes, 20)) < _ENOUGH_ORDERS:
         return welch
     typical = float(np.median(first) - np.median(second))
     return Difference(_or_one(mannwhitneyu(first, second).pvalue), "Mann-Whitney test", typical, welch.margin)
+
+
+def _few_against_many(first: Floats, second: Floats) -> Difference:
+    """Welch's test has next to no freedom with one or two values a side, so they borrow the other's spread."""
+    gap, freedom = float(first.mean() - second.mean()), len(first) + len(second) - 2
+    pooled = (first.var() * len(first) + second.var() * len(second)) / freedom
+    p, margin = _t_test(gap, math.sqrt(pooled * (1 / len(first) + 1 / len(second))), freedom)
+    return Difference(p, "Student's t-test", gap, margin)
+
+
+def _without_outliers(values: Floats) -> Floats:
+    """One wild lot among many would pass for their usual spread."""
+    distances = np.abs(values - np.median(values))
+    typical = np.median(distances)
+    return values[distances <= FAR_OUT * typical] if len(values) >= 8 and typical else values
 
 
 def paired(gaps: Floats) -> Difference:

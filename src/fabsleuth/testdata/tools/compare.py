@@ -1,17 +1,17 @@
 """Comparison of groups: the gap, what makes it up, and whether it is noise."""
 
 from datetime import date
-from typing import Literal
+from typing import Literal, cast
 
 from fabsleuth.core.errors import CannotAnswer, UsageError
 from fabsleuth.core.finding import Finding
 from fabsleuth.core.tool import tool
 from fabsleuth.lab import Lab
-from fabsleuth.testdata import splits
 from fabsleuth.testdata.arguments import Percent
 from fabsleuth.testdata.bins import BinKind
 from fabsleuth.testdata.cohorts import Cohort, cohorts, each, paragraphs
-from fabsleuth.testdata.comparison import Question, compare
+from fabsleuth.testdata.compare import splits
+from fabsleuth.testdata.compare.report import Question, compare
 from fabsleuth.testdata.groupings import SCOPE_FIELDS, Grouping
 from fabsleuth.testdata.needs import TestData
 from fabsleuth.testdata.scope import Scope
@@ -35,10 +35,10 @@ def compare_groups(
     test: str | None = None,
     first_pass: bool | None = None,
 ) -> Finding:
-    """Compare lots, testers, sites, cards, revisions, before and after, or low and high yield: the gap, its bins and tests, and whether it is noise.
+    """Compare testers, sites, cards, lots, revisions or dates: the gap, its bins and whether it is noise.
 
-    Name the groups in the scope, or none for all of them. One named group is compared with the rest. A wafer
-    that two groups both probed is compared die by die.
+    Name the groups in the scope, or none for all of them. One named group is compared with the rest. A
+    wafer that two groups both probed is compared die by die.
 
     Args:
         by: What to compare. By default, what the scope names.
@@ -50,56 +50,50 @@ def compare_groups(
         first_pass: Use first insertions. That is the default for sites, testers, cards and boards.
     """
     selection = select(lab, scope)
-    grouping = by or (
-        "date" if split_date else "yield" if below is not None else splits.implied_grouping(selection.scope)
-    )
+    implied = "date" if split_date else None if below is None else "yield"
+    grouping = by or implied or splits.implied_grouping(selection.scope)
     if (grouping == "date") != (split_date is not None):
         raise UsageError('compare_groups takes `split_date` with `by` "date", and only then.')
-    if grouping == "product":
-        finding = yield_summary(lab, scope, ["product"], bool(first_pass))
-        note = "Products differ in die size, bins and tests, so the gap was not tested or split into bins."
-        return finding.model_copy(update={"summary": paragraphs(finding.summary, note)})
     if test:
         selection.find_tests(test)
     question = Question(bin, bin_kind, test, analysis_settings(lab).significance)
-    retested = first_pass is None and grouping in _EQUIPMENT and _has_retests(selection)
+    first = grouping in _EQUIPMENT and _has_retests(selection) if first_pass is None else first_pass
+    field = SCOPE_FIELDS.get(grouping)
 
     def cohorts_of(some: Selection) -> list[Cohort]:
-        found = cohorts(some, bool(first_pass or retested))
+        found = cohorts(some, first, unsaid=field)
         return splits.across_stages(found) if grouping in ("stage", "temperature") else found
 
     named = cohorts_of(selection)
-    alone = (
-        grouping in SCOPE_FIELDS
-        and len({str(name).casefold() for name in getattr(scope, SCOPE_FIELDS[grouping])}) == 1
-    )
-    if alone:
-        wider = cohorts_of(select(lab, _without(scope, grouping, selection)))
-        pairs = [(own, cohort) for own in named for cohort in wider if cohort.columns == own.columns]
-    else:
-        pairs = [(cohort, cohort) for cohort in named]
+    alone = field is not None and len({str(name).casefold() for name in getattr(scope, field)}) == 1
+    wider = cohorts_of(select(lab, _without(scope, grouping, selection))) if alone else named
+    pairs = [(own, cohort) for own in named for cohort in wider if cohort.columns == own.columns]
 
     def analyse(pair: tuple[Cohort, Cohort]) -> Finding:
         own, cohort = pair
         if split_date:
-            return compare(cohort, *splits.by_date(split_date), question)
-        if grouping == "yield":
-            return compare(cohort, *splits.by_yield(cohort, below), question)
-        return compare(
-            cohort,
-            *(splits.against_rest(own, grouping) if alone else splits.by_grouping(cohort, grouping)),
-            question,
-        )
+            groups = splits.by_date(split_date)
+        elif grouping == "yield":
+            groups = splits.by_yield(cohort.judged(), below)
+        else:
+            groups = splits.against_rest(own, grouping) if alone else splits.by_grouping(cohort, grouping)
+        return compare(cohort, *groups, question)
 
     try:
         return each(pairs, analyse, lambda pair: pair[1])
-    except CannotAnswer as error:
-        if len(named) > 1 and not alone and not bin and not test:
-            held = "; ".join(cohort.subject for cohort in named[:4])
-            raise CannotAnswer(
-                f"{error} Only parts of one product and stage are compared, and the scope holds {held}."
-            ) from None
-        raise
+    except CannotAnswer:
+        if field is None or bin is not None or test or not _spans_groups(selection, grouping):
+            raise
+    finding = yield_summary(lab, scope, [cast(Grouping, grouping)], first)
+    lead, _, detail = finding.summary.partition("\n\n")
+    note = "The groups share no product and stage, so the gap was neither tested nor split into bins."
+    return finding.model_copy(update={"summary": paragraphs(f"{lead} {note}", detail)})
+
+
+def _spans_groups(selection: Selection, grouping: str) -> bool:
+    return (
+        len(selection.rows(f"SELECT DISTINCT {grouping} FROM parts WHERE {grouping} IS NOT NULL LIMIT 2")) > 1
+    )
 
 
 def _has_retests(selection: Selection) -> bool:

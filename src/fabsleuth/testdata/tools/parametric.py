@@ -20,6 +20,7 @@ from fabsleuth.testdata.parametric import (
     describe_limits,
     each_measured,
     limit_lines,
+    limit_sets,
     statistics,
 )
 from fabsleuth.testdata.scope import Scope
@@ -75,8 +76,22 @@ def test_stats(
     if by:
         groupings.require_recorded(rows, groups)
     finding = _named_test(rows, groups, found[0].cohort.basis, settings)
+    changed = next(
+        (m for m in found for r in rows if r["limits"] == "latest" and r["subject"] == m.cohort.subject), None
+    )
+    if changed and not by and len(found) == len(leads) and not changed.pooling:
+        finding.summary = paragraphs(finding.summary, _by_limit_set(changed))
     finding.caveats += [caveat for lead in leads for caveat in lead.cohort.caveats]
     return signed(selection, finding, f"{found[0].cohort.basis} insertions")
+
+
+def _by_limit_set(measured: Measured) -> str:
+    told = [
+        f"{describe_limits(row)} on {count(row['results'], 'result')}, of which {row['fails']:,} failed"
+        + ("" if row["cpk"] is None else f" (Cpk {row['cpk']:z.2f})")
+        for row in limit_sets(measured)[-6:]
+    ]
+    return f"The limits changed in {measured.cohort.subject}: {'; then '.join(told)}."
 
 
 def _public(row: Row) -> Row:

@@ -116,14 +116,14 @@ def _sources(cohort: Cohort, by: Grouping, kind: BinKind, top: int) -> tuple[str
     by_group = by_group if len(by_group) > 1 else []
 
     def told(rows: list[Row], label: Callable[[Row], str]) -> str:
-        return listing([f"{label(row)}, {row['recovered']:,} of {row['retested']:,}" for row in rows], 5)
+        return listing([f"{row['recovered']:,} of {row['retested']:,} for {label(row)}" for row in rows], 5)
 
     def group(row: Row) -> str:
         return groupings.name(row, [by])
 
     labelled = [(by_test, test_label), (by_bin, lambda row: bin_label(row, kind)), (by_group, group)]
     most = [
-        f"{label(rows[0])} ({rows[0]['recovered']:,})"
+        f"{label(rows[0])} with {rows[0]['recovered']:,}"
         for rows, label in labelled
         if rows and rows[0]["recovered"]
     ]

@@ -10,12 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fabsleuth.core.finding import Row
-from fabsleuth.testdata.bins import BinKind
 from fabsleuth.testdata.cohorts import Cohort
-from fabsleuth.testdata.parametric import Measured, id_list, mean_matrix
+from fabsleuth.testdata.parametric import Measured
 from fabsleuth.testdata.stats import differences
 from fabsleuth.testdata.stats.differences import Difference
-from fabsleuth.testdata.stats.screening import benjamini_hochberg
 
 _FEWEST_PAIRS = {"site": 5}
 _LOTS_LOOKED_INTO = 3
@@ -45,7 +43,7 @@ class Cell(NamedTuple):
     size: int
     value: float
     mean: float
-    variance: float
+    variance: float | None
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,11 @@ def pooled(some: Sequence[Cell]) -> float:
     return sum(cell.value * cell.size for cell in some) / sum(cell.size for cell in some)
 
 
-def grouped(some: Sequence[Cell], key: Callable[[Cell], Hashable]) -> dict[Any, list[Cell]]:
+def by_group(some: Sequence[Cell]) -> dict[str, list[Cell]]:
+    return _grouped(some, lambda cell: cell.group)
+
+
+def _grouped(some: Sequence[Cell], key: Callable[[Cell], Hashable]) -> dict[Any, list[Cell]]:
     groups: dict[Hashable, list[Cell]] = defaultdict(list)
     for cell in some:
         groups[key(cell)].append(cell)
@@ -93,7 +95,7 @@ def grouped(some: Sequence[Cell], key: Callable[[Cell], Hashable]) -> dict[Any, 
 
 
 def unit_values(some: Sequence[Cell], unit: str) -> dict[Any, float]:
-    keyed = grouped(some, lambda cell: cell.run if unit == "lot" else (cell.run, cell.wafer))
+    keyed = _grouped(some, lambda cell: cell.run if unit == "lot" else (cell.run, cell.wafer))
     return {key: pooled(members) for key, members in keyed.items()}
 
 
@@ -117,23 +119,24 @@ def contrast(own: Sequence[Cell], rest: Sequence[Cell], by: str) -> Contrast:
         if len(first) + len(second) >= 4:
             tested = differences.unpaired(np.array(list(first.values())), np.array(list(second.values())))
             return Contrast(tested, unit, False, (len(first), len(second)), valid)
-    sizes = sum(cell.size for cell in own), sum(cell.size for cell in rest)
     # Dies stand for their group only if the groups are mixed on the same wafers, or are those very wafers.
-    sound = by in ("lot", "wafer", "file") or bool(same_wafers)
-    return Contrast(_by_die(own, rest, sizes), "die", False, sizes, sound)
+    return _by_die(own, rest, sound=by in ("lot", "wafer", "file") or bool(same_wafers))
 
 
-def _by_die(own: Sequence[Cell], rest: Sequence[Cell], sizes: tuple[int, int]) -> Difference:
+def _by_die(own: Sequence[Cell], rest: Sequence[Cell], sound: bool) -> Contrast:
+    sizes = sum(cell.size for cell in own), sum(cell.size for cell in rest)
     if own[0].variance is None:
         hits = round(pooled(own) * sizes[0] / 100), round(pooled(rest) * sizes[1] / 100)
-        return differences.of_counts(hits, sizes)
-    return differences.of_means(_moments(own), _moments(rest))
+        return Contrast(differences.of_counts(hits, sizes), "die", False, sizes, sound)
+    return Contrast(differences.of_means(_moments(own), _moments(rest)), "die", False, sizes, sound)
 
 
 def _moments(some: Sequence[Cell]) -> tuple[float, float, int]:
     size = sum(cell.size for cell in some)
     mean = sum(cell.mean * cell.size for cell in some) / size
-    squares = sum(cell.variance * (cell.size - 1) + cell.size * (cell.mean - mean) ** 2 for cell in some)
+    squares = sum(
+        (cell.variance or 0) * (cell.size - 1) + cell.size * (cell.mean - mean) ** 2 for cell in some
+    )
     return mean, squares / max(1, size - 1), size
 
 
@@ -142,55 +145,36 @@ def corrected(found: Contrast, looks: float) -> Contrast:
     return replace(found, difference=replace(found.difference, p=min(1.0, found.difference.p * looks)))
 
 
-def local_gaps(
-    own: Sequence[Cell], rest: Sequence[Cell], by: str
-) -> list[tuple[str, float, float, Contrast]]:
+@dataclass(frozen=True)
+class LocalGap:
+    """The two sides within one of the `lots` that they share. `far_out` is against the gaps in the others."""
+
+    lot: str
+    lots: int
+    own: float
+    rest: float
+    contrast: Contrast
+    far_out: bool
+
+    @property
+    def gap(self) -> float:
+        return self.own - self.rest
+
+
+def local_gaps(own: Sequence[Cell], rest: Sequence[Cell], by: str) -> list[LocalGap]:
     """The lots in which the sides differ most, each tested alone, since a fault in one lot is lost in many."""
-    first, second = (grouped(side, lambda cell: cell.run) for side in (own, rest))
-    shared = [(run, pooled(first[run]), pooled(second[run])) for run in first if run in second]
-    if len(shared) < 2:
+    first, second = (_grouped(side, lambda cell: cell.run) for side in (own, rest))
+    gaps = {lot: abs(pooled(first[lot]) - pooled(second[lot])) for lot in first if lot in second}
+    if len(gaps) < 2:
         return []
-    widest = sorted(shared, key=lambda lot: -abs(lot[1] - lot[2]))[:_LOTS_LOOKED_INTO]
-    return [(*lot, corrected(contrast(first[lot[0]], second[lot[0]], by), len(shared))) for lot in widest]
-
-
-def reached(cohort: Cohort, kind: BinKind, number: int) -> str | None:
-    """SQL for the parts that could have landed in this bin: all but those that failed before its tests.
-
-    None if the datalog does not show which tests lead to the bin.
-    """
-    tests = cohort.rows(
-        f"""SELECT test_id FROM failures JOIN counted USING (part_id) WHERE position = 1
-            GROUP BY test_id HAVING mode({kind}_bin) = $bin""",
-        bin=number,
-    )
-    if not tests:
-        return None
-    ran = f"SELECT part_id FROM results WHERE test_id IN ({id_list(row['test_id'] for row in tests)})"
-    return f"(passed OR {kind}_bin = {number} OR part_id IN ({ran}))"
-
-
-def shifts(cohort: Cohort, side: str, params: Row, found: Contrast, alpha: float) -> list[Row]:
-    """The tests whose means differ between the sides on the contrast's unit, clearest first."""
-    if found.unit == "die" or not found.sound or not cohort.lots:
-        return []
-    points, tests, means = mean_matrix(cohort, [found.unit], side, **params)
-    first, second = (
-        {
-            (point["lot"], point.get("wafer")): means[index]
-            for index, point in enumerate(points)
-            if point["side"] == n
-        }
-        for n in (0, 1)
-    )
-    if found.paired:
-        first, second = ({key: own[key] for key in first if key in second} for own in (first, second))
-    if not tests or not first or not second:
-        return []
-    a, b = np.array(list(first.values())), np.array(list(second.values()))
-    p, levels = differences.screen_columns(a, b, found.paired)
-    q = benjamini_hochberg(p)
-    return [
-        tests[index] | {"mean": levels[0][index], "rest_mean": levels[1][index], "q": q[index]}
-        for index in np.argsort(p)[: np.count_nonzero(q < alpha)]
-    ]
+    far = differences.FAR_OUT * float(np.median(list(gaps.values())))
+    found = []
+    for lot in sorted(gaps, key=lambda lot: -gaps[lot])[:_LOTS_LOOKED_INTO]:
+        sides = first[lot], second[lot]
+        # Sites take turns across each wafer, so within a lot their dies are a fair sample of it.
+        tested = _by_die(*sides, sound=True) if by == "site" else contrast(*sides, by)
+        if tested.sound:
+            found.append(
+                LocalGap(lot, len(gaps), pooled(sides[0]), pooled(sides[1]), tested, gaps[lot] > far)
+            )
+    return found

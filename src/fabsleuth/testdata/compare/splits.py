@@ -9,7 +9,7 @@ from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.core.finding import Row
 from fabsleuth.testdata import groupings
 from fabsleuth.testdata.cohorts import Cohort
-from fabsleuth.testdata.compare import Split
+from fabsleuth.testdata.compare.contrasts import Split
 from fabsleuth.testdata.groupings import SCOPE_FIELDS, Keys
 from fabsleuth.testdata.scope import Scope
 from fabsleuth.testdata.yields import yields
@@ -18,7 +18,8 @@ Shares = dict[object, float]
 Labels = dict[str, str]
 
 SETUP = ("revision", "program", "tester", "probe_card", "load_board", "handler", "facility", "mode")
-REST = "rest"
+# No real group has a name with a space at its end.
+NAMED, REST = "named ", "rest "
 # Sides with no more than this share of their parts in common on a factor cannot be told apart from it.
 _MOST_OVERLAP = 0.2
 
@@ -53,9 +54,9 @@ def by_grouping(cohort: Cohort, by: str) -> tuple[Split, Labels]:
 def against_rest(named: Cohort, by: str) -> tuple[Split, Labels]:
     """The groups of `named` as one, against all others."""
     own = by_grouping(named, by)[1]
-    sql = f"CASE contains($named, {_key(by)}) WHEN true THEN 'named' WHEN false THEN '{REST}' END"
+    sql = f"CASE contains($named, {_key(by)}) WHEN true THEN '{NAMED}' WHEN false THEN '{REST}' END"
     others = "the rest" if by == "slot_parity" else f"the other {groupings.noun(by)}s"
-    return Split(by, sql, {"named": list(own)}), {"named": wording.listing(own.values(), 3), REST: others}
+    return Split(by, sql, {"named": list(own)}), {NAMED: wording.listing(own.values(), 3), REST: others}
 
 
 def by_date(day: date) -> tuple[Split, Labels]:
