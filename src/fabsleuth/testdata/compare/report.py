@@ -115,10 +115,9 @@ class _Comparison:
             exception = f"One bin does differ beyond noise: {parts.clear_bin}."
         every = [f"{self.labels[name]} ({measure.say(pooled(cells))})" for name, cells in self.groups.items()]
         detail = [f"All groups: {listing(every, 12)}." if self.looks > 1 else "", *local[1:], measure.note]
+        confounded = "" if real is False and self.split.by in _MATERIAL else self._confounded()
         return Finding(
-            summary=paragraphs(
-                f"{lead} {judgement} {exception} {self._confounded()}", parts.text, " ".join(detail)
-            ),
+            summary=paragraphs(f"{lead} {judgement} {exception} {confounded}", parts.text, " ".join(detail)),
             rows=[row | self.cohort.columns for row in self._rows() + parts.rows],
             figures=self._charts(parts),
             verdicts=verdicts + local_verdicts,

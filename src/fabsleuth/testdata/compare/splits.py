@@ -21,7 +21,7 @@ SETUP = ("revision", "program", "tester", "probe_card", "load_board", "handler",
 # No real group has a name with a space at its end.
 NAMED, REST = "named ", "rest "
 # Sides with no more than this share of their parts in common on a factor cannot be told apart from it.
-_MOST_OVERLAP = 0.2
+_MOST_OVERLAP = 0.15
 
 
 def implied_grouping(scope: Scope) -> str:
@@ -121,7 +121,8 @@ def other_differences(
 
 def _own_values(shares: Shares, other: Shares) -> str:
     own = ("none" if value is None else str(value) for value in shares if shares[value] > other.get(value, 0))
-    return wording.listing(sorted(own), 3, "or")
+    mostly = any(0 < shares[value] <= other.get(value, 0) for value in shares)
+    return "mostly " * mostly + wording.listing(sorted(own), 3, "or")
 
 
 def apart_in_time(cohort: Cohort, side: str, params: Row) -> bool:

@@ -32,7 +32,7 @@ def unpaired(first: Floats, second: Floats) -> Difference:
 
     sizes = len(first), len(second)
     if min(sizes) < 3:
-        return _few_against_many(_without_outliers(first), _without_outliers(second))
+        return _few_against_many(first, second)
     welch = of_means(*((float(own.mean()), float(own.var(ddof=1)), len(own)) for own in (first, second)))
     if math.comb(sum(sizes), min(*sizes, 20)) < _ENOUGH_ORDERS:
         return welch
@@ -40,12 +40,14 @@ def unpaired(first: Floats, second: Floats) -> Difference:
     return Difference(_or_one(mannwhitneyu(first, second).pvalue), "Mann-Whitney test", typical, welch.margin)
 
 
-def _few_against_many(first: Floats, second: Floats) -> Difference:
+def _few_against_many(*groups: Floats) -> Difference:
     """Welch's test has next to no freedom with one or two values a side, so they borrow the other's spread."""
+    first, second = map(_without_outliers, groups)
+    wild = sum(map(len, groups)) - len(first) - len(second)
     gap, freedom = float(first.mean() - second.mean()), len(first) + len(second) - 2
     pooled = (first.var() * len(first) + second.var() * len(second)) / freedom
     p, margin = _t_test(gap, math.sqrt(pooled * (1 / len(first) + 1 / len(second))), freedom)
-    return Difference(p, "Student's t-test", gap, margin)
+    return Difference(p, "Student's t-test" + f", less {wild} far out," * bool(wild), gap, margin)
 
 
 def _without_outliers(values: Floats) -> Floats:

@@ -204,7 +204,8 @@ class _Report:
             )
         lead = (
             f"{self.basis} yield of {where} runs from {percent(self.value(low))} for {self.name(low, by)} "
-            f"to {percent(self.value(high))} for {self.name(high, by)}, over {groups}."
+            f"to {percent(self.value(high))} for {self.name(high, by)}"
+            + ("." if where.startswith(groups) else f", over {groups}.")
         )
         each = [
             f"{self.name(row, by)} yields {percent(self.value(row))} of {self.dies(row)}" for row in members

@@ -1,4 +1,4 @@
-"""Where a test's variation comes from, and what it goes with."""
+"""Which tests go together, and which go with failing."""
 
 import math
 
@@ -7,7 +7,7 @@ import numpy as np
 from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.core.finding import Figure, Finding, Row, Verdict
 from fabsleuth.core.tool import tool
-from fabsleuth.core.wording import count, listing, percent, quantity
+from fabsleuth.core.wording import count, listing, quantity
 from fabsleuth.lab import Lab
 from fabsleuth.testdata import correlation, plots
 from fabsleuth.testdata.arguments import Top
@@ -17,85 +17,10 @@ from fabsleuth.testdata.needs import TestData
 from fabsleuth.testdata.parametric import Measured, all_measured, each_measured, find_measured
 from fabsleuth.testdata.scope import Scope
 from fabsleuth.testdata.selection import select
-from fabsleuth.testdata.settings import AnalysisSettings, analysis_settings
-from fabsleuth.testdata.stats.variance import components
+from fabsleuth.testdata.settings import analysis_settings
 
 _WEAK = 0.15
 _SAMPLED = "To keep this quick, an even sample of the dies was screened."
-
-
-@tool(needs=[TestData])
-def variance_components(
-    lab: Lab, scope: Scope, test: str, pin: str | None = None, first_pass: bool = False
-) -> Finding:
-    """Split a test's variance into its lot, wafer, site and within-wafer parts.
-
-    Args:
-        test: The test's name or number.
-        pin: One pin of a multi-pin test.
-        first_pass: Use first insertions, before any retest.
-    """
-    settings = analysis_settings(lab)
-    return each_measured(
-        all_measured(select(lab, scope), test, first_pass, pin), lambda m: _variance(m, settings)
-    )
-
-
-def _variance(measured: Measured, settings: AnalysisSettings) -> Finding:
-    # Outliers are judged in their own wafer and site, so a shifted lot or site stays in.
-    cells = measured.arrays(
-        """WITH spreads AS (
-               SELECT *, median(value) OVER cell AS centre,
-                      quantile_cont(value, 0.75) OVER cell - quantile_cont(value, 0.25) OVER cell AS iqr,
-                      count(*) OVER cell AS size
-               FROM (SELECT lot, wafer_key, site, value FROM readings) WINDOW cell AS (PARTITION BY lot, wafer_key, site)),
-           kept AS (SELECT * FROM spreads WHERE iqr = 0 OR size < 20 OR abs(value - centre) <= $reach * iqr)
-           SELECT dense_rank() OVER (ORDER BY lot) - 1 AS lot, dense_rank() OVER (ORDER BY lot, wafer_key) - 1 AS wafer,
-                  dense_rank() OVER (ORDER BY site) - 1 AS site, count(*) AS kept, max(size) AS size,
-                  avg(value) AS mean, var_pop(value) * count(*) AS squares, min(value) AS least, max(value) AS most
-           FROM kept GROUP BY kept.lot, wafer_key, kept.site""",
-        reach=settings.pat_sigmas / settings.pat_iqr_per_sigma,
-    )
-    if cells["least"].min() == cells["most"].max():
-        raise CannotAnswer(
-            f"{measured.subject} always reads {measured.quantity(cells['least'][0])}: it has no variance."
-        )
-    codes = [cells[name].astype(np.intp) for name in ("lot", "wafer", "site")]
-    found = components(cells["kept"].astype(float), cells["mean"], cells["squares"], *codes)
-    inner = "wafer" if measured.cohort.wafers else "lot"
-    labels = {
-        "lot": "lot to lot",
-        "wafer": "wafer to wafer",
-        "site": "site to site",
-        "within": f"within {inner}",
-    }
-    known = {name: value for name, value in found.items() if value is not None}
-    if len(known) < 2 or not (total := sum(known.values())):
-        raise CannotAnswer(
-            f"{measured.subject} comes from one lot, wafer and site, or one die of each, so its variance cannot be split."
-        )
-    rows = [
-        measured.columns | {"component": labels[name], "variance": value, "sigma": math.sqrt(value)}
-        | {"share_pct": 100 * value / total} | measured.cohort.columns
-        for name, value in sorted(known.items(), key=lambda item: -item[1])
-    ]  # fmt: skip
-    told = [f"{percent(row['share_pct'])} {row['component']}" for row in rows]
-    sizes = {name: int(own.max()) + 1 for name, own in zip(("lot", "wafer", "site"), codes, strict=True)}
-    sigmas = listing(f"{measured.quantity(row['sigma'])} {row['component']}" for row in rows)
-    layout = listing(count(size, name) for name, size in sizes.items() if name in known)
-    detail = f"Sigma is {measured.quantity(math.sqrt(total))} in all: {sigmas}. That is from {count(int(cells['kept'].sum()), 'result')} on {layout}."
-    if absent := [labels[name] for name in ("lot", "wafer", "site") if name not in known]:
-        detail += f" The data cannot show {listing(absent, joiner='or')} variation."
-    caveats = measured.pooling
-    if dropped := int((cells["size"] - cells["kept"]).sum()):
-        caveats.append(f"{count(dropped, 'outlier')} beyond {settings.pat_sigmas:g} robust sigmas left out.")
-    if few := [f"{name}s" for name in ("lot", "wafer") if name in known and sizes[name] < 5]:
-        caveats.append(f"With so few {listing(few)}, their share is rough.")
-    chart = plots.bars(
-        f"Variance of {measured.label}", [(row["component"], row["share_pct"]) for row in rows], "Share (%)"
-    )
-    summary = paragraphs(f"The variance of {measured.subject} is {listing(told)}.", detail)
-    return Finding(summary=summary, rows=rows, figures=[chart], caveats=caveats)
 
 
 @tool(needs=[TestData])
