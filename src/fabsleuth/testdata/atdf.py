@@ -15,7 +15,7 @@ from pathlib import Path
 
 from fabsleuth.core.errors import InputError
 from fabsleuth.core.loading import Loaded
-from fabsleuth.core.unpack import CutOff, Member, members
+from fabsleuth.core.unpack import CutOff, Member
 from fabsleuth.lab import Lab
 from fabsleuth.testdata import stdf
 from fabsleuth.testdata.stdf import records
@@ -30,7 +30,8 @@ _LARGEST_REAL = 3.4028234e38
 # For each STDF field in order: its form, its position in ATDF, and after a colon what stands for "missing".
 # Beside `struct`'s letters, "n" is counted text, "t" a time and "k" a list of sites.
 _PLAIN = {
-    b"MIR": "t5 t6 B9 c8 c12 c16 H18:65535 c17 n0 n1 n3 n4 n2 n13 n10 n7 n14 n15 n11 n19 n20 n21 n22 n23 n24 n25",
+    b"MIR": "t5 t6 B9 c8 c12 c16 H18:65535 c17 n0 n1 n3 n4 n2 n13 n10 n7 n14 n15 "
+    "n11 n19 n20 n21 n22 n23 n24 n25",
     b"MRR": "t0",
     b"PCR": "B0:255 B1 I2",
     b"HBR": "B0:255 B1 H2 I3 c4 n5",
@@ -56,7 +57,7 @@ _PART_FLAGS = {4: {b"P": 0, b"F": 0x08, b"": 0x10}, 9: {b"": 0, b"I": 0x01, b"C"
 
 def load(lab: Lab, path: Path) -> Loaded | None:
     """Load a file, or each ATDF file in a zip. None means that nothing in it is ATDF."""
-    return next((load_member(lab, member) for member in members(path)), None)
+    return stdf.load(lab, path, load_member)
 
 
 def load_member(lab: Lab, member: Member) -> Loaded | None:
@@ -145,7 +146,7 @@ class _Converter:
 
     def convert(self, line: bytes, whole: bool) -> bytes:
         name, fields = line[:3].upper(), line[4:].split(self.separator)
-        # A last line that is shorter than the one of its type before it was cut off. One byte tells the reader so.
+        # A last line with fewer fields than its type had was cut off. A stray byte tells the reader so.
         if (
             not whole
             and name != b"MRR"
@@ -215,9 +216,9 @@ class _Converter:
     def _limits(
         self, number: int, name: bytes, unit: bytes, low: bytes, high: bytes, always: bool = False
     ) -> tuple[int, bytes, bytes]:
-        """The power of ten of a result's unit, and its optional fields: from OPT_FLAG to the limits, and the unit.
+        """The unit's power of ten, the STDF fields from OPT_FLAG to the limits, and the unit.
 
-        What a test's first record leaves empty it does not have. What a later one leaves empty is the first's.
+        A field that is empty in a test's first record is absent; in a later one, it is the first's.
         """
         known = self.powers.get((number, name))
         if not (unit or low or high or always):

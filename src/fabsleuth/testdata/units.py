@@ -12,7 +12,8 @@ _BASES |= dict.fromkeys(["ohm", "ohms", "ω"], "ohm")
 _POWERS = {"g": 9, "meg": 6, "k": 3, "": 0, "m": -3, "u": -6, "μ": -6, "n": -9, "p": -12, "f": -15}
 _PREFIXED = re.compile(f"({'|'.join(_POWERS)})({'|'.join(_BASES)})")
 _OTHERS = re.compile(
-    r"%|°.?|deg ?[cf]?|[ck]|db[a-z]*|lsbs?|pp[mb]|[nuμmc]?m[2²]?|å|[kmg]?pa|m?torr|sccm|rpm|codes?|counts?|bits?"
+    r"%|°.?|deg ?[cf]?|[ck]|db[a-z]*|lsbs?|pp[mb]|[nuμmc]?m[2²]?|å|[kmg]?pa|m?torr|sccm|rpm"
+    r"|codes?|counts?|bits?"
     r"|[a-zμω]+[·.-](?:[uμc]?m|sq)[2²]?"
 )
 
@@ -32,7 +33,7 @@ def base_unit(unit: str | None) -> tuple[int, str | None]:
 
 
 def is_unit(text: str) -> bool:
-    """Whether bracketed text is a unit, as in "Rs (ohm/sq)", and not part of a name, as in "Idd (standby)"."""
+    """Whether bracketed text is a unit, as in "Rs (ohm/sq)", or part of a name, as in "Idd (standby)"."""
     first = text.casefold().partition("/")[0].strip()
     return bool(_PREFIXED.fullmatch(first) or _OTHERS.fullmatch(first))
 

@@ -48,9 +48,8 @@ def kind_of(table: Table) -> str | None:
         return "history"
     if sum(map(family.has, LOT_CHAIN)) > 1:
         return "genealogy"
-    if (limits := lay_out(table, "limits")).has_any("parameter", "number") and not log.is_long:
-        if limits.has_any("low", "high") and not log.has("lot") and not _summarises(limits):
-            return "limits"
+    if not log.is_long and not log.has("lot") and _lists_limits(lay_out(table, "limits")):
+        return "limits"
     if measured and not totals and not binned:
         if log.has("x"):
             if log.has("lot", "wafer"):
@@ -80,12 +79,13 @@ def _lists_changes(layout: Layout) -> bool:
     return layout.has_any("area", "tool") or any(word in headers for word in _PLAIN_CHANGE_WORDS)
 
 
-def _summarises(layout: Layout) -> bool:
-    """Whether "Min" and "Max" are a test's extremes, beside its mean, and not its limits."""
+def _lists_limits(layout: Layout) -> bool:
+    """Beside a mean, "Min" and "Max" are a test's extremes and not its limits."""
     keys = [header_key(text) for text in layout.table.header]
     bounds = {keys[layout.fields[field]] for field in ("low", "high") if layout.has(field)}
     statistics = keys_of("statistics") - {"target", "nominal", "typ"}
-    return bounds <= statistics and bool(statistics.intersection(keys) - bounds)
+    extremes = bounds <= statistics and bool(statistics.intersection(keys) - bounds)
+    return layout.has_any("parameter", "number") and bool(bounds) and not extremes
 
 
 def _doubt(table: Table, one: str, other: str, why: str) -> InputError:

@@ -203,6 +203,7 @@ def _fitting(layout: Layout, own: Collection[str]) -> dict[str, int]:
     move("value", "verdict", lambda column: not layout.is_long and is_flag(column))
     for field in ("pass", "fail", "verdict"):
         move(field, None, lambda column: not is_flag(column))
+    move("clock", "time", lambda _: "time" not in fields)
     move("test_time", "time", is_time)
     move("time", "test_time", lambda column: layout.looks_like(column, r"^\d{1,4}([.,]\d+)?$|^\d+:[\d:.]+$"))
     move("test_time", None, lambda column: not layout.looks_like(column, NUMBER))
@@ -223,7 +224,7 @@ def _pairs(cells: list[str], known: set[str]) -> bool:
 
 
 def _test_rows(rows: list[list[str]], at: int) -> tuple[dict[str, list[str]], int]:
-    """The labelled rows above the header and just under it, and the index of the last row that is not data."""
+    """The labelled rows above the header and just under it, and the last row that is not data."""
     found: dict[str, list[str]] = {}
     end = at
     for index, row in enumerate(rows):

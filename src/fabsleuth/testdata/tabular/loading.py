@@ -213,7 +213,7 @@ def _load_log(
 
 
 def _merged(new: Log, old: Log, shared: reexports.Overlap, rest: NDArray[np.intp]) -> Log:
-    """The new log with the old one's other parts, before or after it as they were, since order tells retests."""
+    """The old log's other parts stay before or after the new one's, since order tells retests."""
     if not len(rest):
         return new
     before = rest < shared.old.min()

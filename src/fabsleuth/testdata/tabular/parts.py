@@ -150,7 +150,7 @@ def _flags(layout: Layout, bins: pa.ChunkedArray) -> pa.Array:
 
 
 def _insertions(rows: pa.Table, test: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
-    """Each row's insertion, and each insertion's first row. A unit whose first test comes again is retested."""
+    """Each row's insertion, and each insertion's first row. A first test again is a retest."""
     identity = ["product", "lot", "sublot", "wafer", "stage", "serial", "chip_id", "x", "y", "site", "head"]
     unit, first = codes(*rows.select(identity).columns)
     order = np.argsort(unit, kind="stable")

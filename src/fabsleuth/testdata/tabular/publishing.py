@@ -1,6 +1,6 @@
 """Judges a table's datalog by its limits and writes it to the warehouse.
 
-The log is also kept as its table stated it, so that it can be judged again when a file of limits comes or goes.
+The log is also kept as its table stated it, to be judged again when a file of limits comes or goes.
 """
 
 from collections.abc import Callable, Sequence
