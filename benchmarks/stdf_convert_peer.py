@@ -25,8 +25,8 @@ def _keys(rows):
     )
 
 
-def convert(source, folder):
-    """A result's part is the next PRR of its site. A first pass finds the PRRs, so that results can stream."""
+def convert(source, stem):
+    """A result's part is the next PRR of its site. A first pass finds the PRRs, so results can stream."""
     parts = stdf_convert.tables(source, ["PRR"])["PRR"]
     closings = np.sort(_keys(parts))
     writers = {}
@@ -35,7 +35,7 @@ def convert(source, folder):
             "part_id", pa.array(np.searchsorted(closings, _keys(rows)))
         )
         if kind not in writers:
-            writers[kind] = pq.ParquetWriter(f"{folder}/{kind}.parquet", table.schema)
+            writers[kind] = pq.ParquetWriter(f"{stem}-{kind}.parquet", table.schema)
         writers[kind].write(table)
     for writer in writers.values():
         writer.close()
@@ -43,6 +43,6 @@ def convert(source, folder):
 
 if __name__ == "__main__":
     started = time.perf_counter()
-    for path in sys.argv[2:]:
-        convert(path, sys.argv[1])
+    for number, path in enumerate(sys.argv[2:]):
+        convert(path, f"{sys.argv[1]}/{number}")
     print(time.perf_counter() - started)

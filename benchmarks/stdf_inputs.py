@@ -1,12 +1,16 @@
 """Generated STDF for the benchmarks, shaped like a real 4-site wafer datalog with limits in every record."""
 
+import os
 import struct
+import subprocess
 import tempfile
+import venv
 from pathlib import Path
 
 import numpy as np
 
 CACHE = Path(tempfile.gettempdir()) / "fabsleuth-benchmarks"
+REAL = Path(__file__).parents[2] / "shared" / "data" / "stdf"
 SITES = 4
 
 
@@ -75,3 +79,19 @@ def cached(name, *arguments, **options):
     if not path.exists():
         write_wafers(path, *arguments, **options)
     return path
+
+
+def peer_python():
+    """A Python that has stdf-convert, in an environment of its own."""
+    home = CACHE / "stdf-convert"
+    python = home / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    if not (home / "ready").exists():
+        venv.create(home, with_pip=True, clear=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", "stdf-convert==0.3.0", "numpy"], check=True)
+        (home / "ready").touch()
+    return python
+
+
+def report(what, figure, target="", met=None):
+    verdict = "" if met is None else "met" if met else "MISSED"
+    print(f"{what:62} {figure:30} {target:16} {verdict}".rstrip(), flush=True)

@@ -78,7 +78,7 @@ class Arrays:
         self.marks = np.empty(4096, MARK)
 
     def scan(self, data: bytes, big_endian: bool, last: bool) -> int:
-        """Run the compiled loop over `data`, which ends the file if it is the `last`, and say why it stopped."""
+        """Run the compiled loop over `data`, which may be the file's `last`, and say why it stopped."""
         lengths = map(len, (data, self.sites, self.tests, self.pins, self.fates, self.reals[0], self.marks))
         sizes = np.array([(*lengths, big_endian, last)], SIZES)
         arrays = (self.types, self.states, self.site_of, self.sites, self.buckets, self.tests, self.runs)

@@ -15,6 +15,7 @@ from fabsleuth.lab import Lab
 FINDING_ROWS, FINDING_MEGABYTES = 1_000, 4
 WHOLE_ROWS, WHOLE_MEGABYTES = 3_000_000, 400
 _STATED_ROWS, _STATED_COLUMNS, _STATED_CHARACTERS = 5, 8, 80
+_CONTEXT_TABLES = ("etest", "history", "changes", "genealogy", "chip_ids")
 
 
 class SqlSettings(Section):
@@ -31,7 +32,7 @@ def sql(lab: Lab, query: str) -> Finding:
     The dialect is DuckDB's. Tables: parts(part_id, file, product, lot, wafer, wafer_key, stage, x, y, site,
     hard_bin, soft_bin, passed, is_first, is_final, tester, tested_at), tests(test_id, number, name, kind,
     unit), results(part_id, test_id, pin, occurrence, value, low, high, passed), failures(part_id, test_id),
-    datalog_text(file, text), etest, history, changes and genealogy. DESCRIBE lists a table's columns.
+    datalog_text(file, text), etest, history, changes, genealogy, chip_ids. DESCRIBE lists a table's columns.
     A retested die has several rows in parts: final yield is count(is_final and passed) / count(is_first).
 
     Args:
@@ -66,7 +67,7 @@ def _run(lab: Lab, query: str, rows: int, megabytes: int) -> list[Row]:
 
     everything = cache(partial(selection.everything, lab))
     tables = {name: partial(lambda name: everything().definition(name), name) for name in selection.TABLES}
-    tables |= {name: partial(context_table, name) for name in ("etest", "history", "changes", "genealogy")}
+    tables |= {name: partial(context_table, name) for name in _CONTEXT_TABLES}
     settings = lab.settings.section("sql", SqlSettings)
     limits = Limits(rows, megabytes, settings.seconds, settings.memory_megabytes)
     return run_select(query, tables, Folder(lab.root), limits)
