@@ -42,7 +42,7 @@ from fabsleuth.knowledge import negation
     ],
 )
 def test_what_is_denied(text, denied):
-    assert [span.removesuffix(" and") for span in negation.negated(text)] == denied
+    assert negation.negated(text) == denied
 
 
 @pytest.mark.parametrize(
@@ -58,6 +58,9 @@ def test_what_is_denied(text, denied):
         "sample no. 5 cracked",
         "no-clean flux residue",
         "no fault found",
+        "Haven't we seen voids?",
+        "We have never seen whiskers before",
+        "有没有分层的案例",
         "kein Ausgangssignal",
         "芯片无输出，无法启动",
     ],
@@ -66,7 +69,10 @@ def test_symptoms_and_lookalikes_deny_nothing(text):
     assert negation.affirmed(text) == text
 
 
-@given(st.lists(st.sampled_from("no not seen , . : or and but void none 无 ， without ( free".split())))
+WORDS = "no not seen , . : or and but void none 无 ， without ( free"
+
+
+@given(st.lists(st.sampled_from(WORDS.split())))
 def test_spans_are_ordered_pieces_of_the_text(words):
     text = " ".join(words)
     position = 0

@@ -34,13 +34,23 @@ def job_entry(job: Job) -> Entry:
     return Entry(entry_number(text, names), text, names)
 
 
-def numbers(connection: sa.Connection, query: sa.Select[int]) -> Numbers:
-    """The numbers that a query selects, sorted, each once."""
-    return np.unique(np.array(connection.scalars(query).all(), dtype=np.int64))
+def numbers(connection: sa.Connection, *queries: sa.Select[int]) -> Numbers:
+    """The numbers that the queries select, sorted. As one text they arrive much faster than as rows."""
+    number = sa.cast(sa.union_all(*queries).subquery().c[0], sa.Text)
+    listed = connection.scalar(sa.select(sa.func.aggregate_strings(number, " ")))
+    return np.sort(np.fromstring(listed or "", dtype=np.int64, sep=" "))
 
 
 def all_entries(connection: sa.Connection) -> Numbers:
-    return np.union1d(*(numbers(connection, sa.select(table.c.entry)) for table in (jobs, passages)))
+    return numbers(connection, sa.select(jobs.c.entry), sa.select(passages.c.entry))
+
+
+def is_among(values: Numbers, ordered: Numbers) -> NDArray[np.bool_]:
+    """`np.isin` for a sorted second array."""
+    if not len(ordered):
+        return np.zeros(len(values), bool)
+    found: NDArray[np.bool_] = ordered[np.searchsorted(ordered, values) % len(ordered)] == values
+    return found
 
 
 def read_entries(connection: sa.Connection, wanted: Sequence[int]) -> Iterator[Entry]:

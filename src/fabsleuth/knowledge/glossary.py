@@ -17,8 +17,8 @@ FILE_NAME = "glossary.toml"
 
 
 class _Entries(Section):
-    defects: dict[str, list[str]] = {}  # noqa: RUF012
-    terms: dict[str, list[str]] = {}  # noqa: RUF012
+    defects: dict[str, list[str]] = {}
+    terms: dict[str, list[str]] = {}
 
 
 class Glossary:

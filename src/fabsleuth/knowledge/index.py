@@ -18,9 +18,8 @@ import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
 from fabsleuth.core.errors import Unavailable
-from fabsleuth.core.wording import count
 from fabsleuth.knowledge import job_listing, terms, words
-from fabsleuth.knowledge.entries import Numbers, all_entries, batches, entry_number, read_entries
+from fabsleuth.knowledge.entries import Numbers, all_entries, batches, entry_number, is_among, read_entries
 from fabsleuth.knowledge.glossary import Glossary, load_glossary
 from fabsleuth.knowledge.ids import id_key
 from fabsleuth.knowledge.keywords import KeywordIndex
@@ -86,7 +85,7 @@ class _Open:
 
 
 def refresh(lab: Lab) -> None:
-    """Return when every job and passage is searchable. Keywords come first, so others can search meanwhile."""
+    """Return when all is searchable. Keywords come first, so that others can search meanwhile."""
     _update_keywords(lab, load_glossary(lab.root), wait=-1)
     with lab.database.read() as connection:
         entries = all_entries(connection)
@@ -131,8 +130,8 @@ def meanings(lab: Lab, current: Snapshot) -> Meanings | None:
         opened.meanings = loaded
     if loaded.missing:
         lab.notice(
-            f"Only keywords find {count(loaded.missing, 'job or passage', 'jobs and passages')}, as embedding "
-            "is not finished. If no load is running, `fabsleuth ingest` of any loaded export or document resumes it."
+            f"Embedding is not finished, so only keywords find {loaded.missing:,} of the jobs and passages. "
+            "If no load is running, `fabsleuth ingest` of any loaded export or document resumes it."
         )
     return loaded
 
@@ -183,9 +182,9 @@ def _update_keywords(lab: Lab, glossary: Glossary, wait: float) -> None:
         with lab.database.read() as connection:
             wanted = all_entries(connection)
         present = KeywordIndex(folder).entries()
-        new = np.setdiff1d(wanted, present)
+        new = wanted[~is_among(wanted, np.sort(present))]
         commits = (_terms(lab, glossary, new, start) for start in range(0, len(new), COMMIT_BATCH))
-        KeywordIndex.update(folder, np.setdiff1d(present, wanted), commits)
+        KeywordIndex.update(folder, present[~is_among(present, wanted)], commits)
         with lab.database.write() as connection:
             drop_vectors(connection, keep=wanted)
         with whole_file(stamp) as partial:
@@ -210,7 +209,7 @@ def _embed(lab: Lab, embedder: Embedder, entries: Numbers, wait: float) -> None:
     glossary = load_glossary(lab.root)
     with _lock(lab, "vectors", wait):
         with lab.database.read() as connection:
-            new = np.setdiff1d(entries, embedded(connection, embedder.name))
+            new = entries[~is_among(entries, np.sort(embedded(connection, embedder.name)))]
         for done, batch in enumerate(batches(new, EMBED_BATCH)):
             lab.progress("Embedding", done * EMBED_BATCH, len(new))
             with lab.database.read() as connection:

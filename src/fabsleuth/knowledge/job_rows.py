@@ -191,7 +191,7 @@ def _images(cells: Cells, folder: Path) -> Iterator[Image]:
 def _objects(cell: str, field: str, separator: str) -> list[Cells]:
     """A cell that lists things, as the cells of each. A plain item is the value of `field`."""
     usual = _columns()
-    found = []
+    found: list[Cells] = []
     for item in _items(cell, separator):
         if not isinstance(item, dict):
             found.append({field: _as_text(item)})
@@ -203,7 +203,9 @@ def _objects(cell: str, field: str, separator: str) -> list[Cells]:
             f: usual["fields"][f] for f in ("sample", "lots", "wafer", "x", "y", "chip_id") if f != field
         }
         fields = {index: name for name, index in match_headers(keys, names).items()}
-        named = {fields.get(index, _EXTRA + key): _as_text(item[key]) for index, key in enumerate(keys)}
+        named: Cells = {
+            fields.get(index, _EXTRA + key): _as_text(item[key]) for index, key in enumerate(keys)
+        }
         found.append(named | {"nested": True})
     return found
 

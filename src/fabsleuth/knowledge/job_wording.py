@@ -1,8 +1,7 @@
 """Jobs as findings write them."""
 
-import textwrap
-
 from fabsleuth.core.finding import Row
+from fabsleuth.core.wording import count
 from fabsleuth.knowledge.jobs import Job, Sample
 
 _LISTS = {"samples", "steps", "images", "extra", "sources"}
@@ -11,8 +10,14 @@ _LISTS = {"samples", "steps", "images", "extra", "sources"}
 def shorten(text: str, width: int) -> str:
     """One line of at most `width` characters, without a closing full stop."""
     line = " ".join(text.split())
-    short = textwrap.shorten(line[: 2 * width], width, placeholder=" …")
-    return (short if len(short) > min(width, len(line)) / 2 else line[: width - 1] + "…").rstrip(" .。")
+    if len(line) > width:
+        gap = line.rfind(" ", width // 2, width - 1)
+        return f"{line[:gap]} …" if gap > 0 else f"{line[: width - 1]}…"
+    return line.rstrip(" .。")
+
+
+def there_are(jobs: int, scope: str) -> str:
+    return f"There {'is' if jobs == 1 else 'are'} {count(jobs, 'job')}{f' ({scope})' if scope else ''}"
 
 
 def headline(job: Job, width: int = 160) -> str:
@@ -59,8 +64,8 @@ def describe_job(job: Job) -> str:
     told = _LISTS | {"id", "title", "summary", "product", "package", "customer", "mechanism", "root_cause"}
     fields = {name.replace("_", " "): value for name, value in job if value and name not in told}
     facts = [
-        f"{label[0].upper()}{label[1:]}: {', '.join(value) if isinstance(value, list) else shorten(str(value), 500)}."
-        for label, value in (fields | job.extra).items()
+        f"{label[0].upper()}{label[1:]}: {shorten(str(value), 500)}."
+        for label, value in (fields | ({"lots": ", ".join(job.lots)} if job.lots else {}) | job.extra).items()
     ]
     paragraphs.append(" ".join(facts))
     lists = {

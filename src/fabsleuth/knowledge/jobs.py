@@ -104,7 +104,7 @@ class Job(BaseModel):
 
     @property
     def description(self) -> str:
-        """All that the job says of the failure. Conclusions come first, as an embedder reads only the start."""
+        """All that it says of the failure. Conclusions come first, as an embedder reads only the start."""
         labels = [image.label for image in self.images]
         other = [_extra_line(header, value) for header, value in self.extra.items()]
         ends = [self.package, *labels, self.corrective_action, *other]

@@ -1,6 +1,6 @@
 """The keyword index: tantivy, over terms that `knowledge.terms` has already made."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -8,10 +8,11 @@ import numpy as np
 import tantivy
 from tantivy import Occur, Query
 
-from fabsleuth.knowledge.entries import Numbers
+from fabsleuth.core.errors import Unavailable
+from fabsleuth.knowledge.entries import Numbers, is_among
 from fabsleuth.knowledge.terms import DENIED, ID
 
-_WRITER_BYTES = 200_000_000
+_WRITER_BYTES = 60_000_000
 _SMALL_SHARE = 0.05
 
 
@@ -34,10 +35,15 @@ class KeywordIndex:
     def __init__(self, folder: Path) -> None:
         self._schema = _schema()
         # Until the first writer has made the folder's index, an empty one in memory stands for it.
-        exists = folder.is_dir() and tantivy.Index.exists(str(folder))
-        self._index = tantivy.Index(self._schema, str(folder) if exists else None)
-        self._index.config_reader("manual")
-        self._searcher = self._index.searcher()
+        try:
+            exists = folder.is_dir() and tantivy.Index.exists(str(folder))
+            index = tantivy.Index(self._schema, str(folder) if exists else None)
+            index.config_reader("manual")
+        except ValueError as error:
+            raise Unavailable(
+                f"The search index is damaged. Delete {folder.parent} to rebuild it."
+            ) from error
+        self._searcher = index.searcher()
 
     @staticmethod
     def update(folder: Path, remove: Numbers, add: Iterable[Iterable[tuple[int, list[str]]]]) -> None:
@@ -68,6 +74,11 @@ class KeywordIndex:
         """How many entries hold each term that is not an id."""
         return dict(self._searcher.terms_with_prefix("words", ""))
 
+    @cached_property
+    def plain_words(self) -> list[str]:
+        """The affirmed words that are long enough to be compounds or to be misspelt."""
+        return [term for term in self.vocabulary if len(term) >= 6 and term.isalpha()]
+
     def frequency(self, term: str) -> int:
         return self._searcher.doc_freq("ids", term) if _field(term) == "ids" else self.vocabulary.get(term, 0)
 
@@ -86,13 +97,13 @@ class KeywordIndex:
         if share > _SMALL_SHARE:
             depth = limit if share >= 1 else int(2 * limit / share)
             found = self._entries(query, depth)
-            kept = found[among[np.searchsorted(among, found) % len(among)] == found]
+            kept = found[is_among(found, among)]
             if len(kept) >= limit // 2 or len(found) < depth:
                 return kept[:limit]
         members = Query.const_score_query(Query.term_set_query(self._schema, "entry", among.tolist()), 0)
         return self._entries(Query.boolean_query([(Occur.Must, query), (Occur.Must, members)]), limit)
 
-    def holding_all(self, choices: Sequence[Sequence[Sequence[str]]]) -> Numbers:
+    def holding_all(self, choices: Iterable[Iterable[Iterable[str]]]) -> Numbers:
         """The entries that, for each item of `choices`, hold all the terms of one of its options."""
 
         def combine(occur: Occur, queries: Iterable[Query]) -> Query:

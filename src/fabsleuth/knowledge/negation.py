@@ -144,7 +144,7 @@ def _reach_forward(text: str, start: int, limit: int, noun: bool) -> int:
         item = text[joiner.end() : end]
         either = _OR.search(item)
         head = item[: either.start()] if either else item
-        if joiner[0] in "(（)）:：" or not _is_item(head):
+        if joiner[0] in "(（)）:：" or not item.strip() or not _is_item(head):
             break
         bare = len(item.split()) <= 2 and not re.search(r"ed\b|\d|[^\x00-\u024f]", item)
         if either or (bare and joiner[0] not in ",，"):

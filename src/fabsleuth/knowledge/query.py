@@ -11,17 +11,22 @@ from rapidfuzz.distance import OSA
 from fabsleuth.knowledge import negation, terms, words
 from fabsleuth.knowledge.glossary import Glossary
 from fabsleuth.knowledge.keywords import KeywordIndex
-from fabsleuth.knowledge.terms import CONCEPT, DENIED, ID, Word
+from fabsleuth.knowledge.terms import DENIED, ID, Word
 
 Strength = Literal["close", "partial", "weak"]
 
 MOST_CHARACTERS = 10_000
-MOST_TERMS = 40
+MOST_TERMS = 32
 # Weights beside 1 for a plain word or a concept.
 SPELLING, PART, IDENTIFIER, DENIAL = 0.3, 0.5, 2.0, 0.3
-# The shares of the question that make a match close or partial, by words alone or with a likeness of meaning.
-CLOSE, CLOSE_IF_ALIKE, PARTIAL = 0.7, 0.4, 0.3
+# The shares of a query that make a match close or partial, alone or with other signs of likeness.
+WHOLE, CLOSE, CLOSE_IF_ALIKE, PARTIAL, PARTIAL_IF_ALIKE = 0.99, 0.7, 0.45, 0.35, 0.15
+# The cosine from which two embeddings are alike.
 ALIKE = 0.6
+# Two accounts of one failure share a smaller part of their words the longer they are.
+SHORT_QUERY_WORDS, LENGTH_ALLOWANCE = 6, 0.45
+# A query is about its defects when they make up this share of it.
+CENTRAL = 0.2
 
 
 @dataclass(frozen=True)
@@ -30,128 +35,150 @@ class Match:
 
     Attributes:
         share: The part of the query's words that the text holds, each weighed by its rarity.
-        opposite: Whether it denies a defect that the query affirms, and affirms none of them.
+        opposite: Whether it denies a defect that the query is about, and affirms none of them.
+        contrary: Whether it affirms a defect that the query denies.
+        standing: What outranks any score: it holds every word, it is close and has one of the query's ids,
+            and it has a defect that the query is about.
     """
 
     strength: Strength
     share: float
     matched: list[str]
     opposite: bool
+    contrary: bool
+    standing: tuple[bool, ...]
 
 
 class Query:
-    """
+    """A question, read against one state of the keyword index.
+
     Attributes:
         weights: The terms to rank by.
-        words: The affirmed words that say what is wanted.
-        denied: The words of what the query says is absent.
+        required: The words that say what is wanted, the denied ones too.
         meaning: The text to embed, which is empty if ids or denials are all there is.
     """
 
     def __init__(self, text: str, glossary: Glossary, keywords: KeywordIndex) -> None:
         text = text[:MOST_CHARACTERS]
-        self._keywords = keywords
-        affirmed, denied = (
-            [word for span in spans for word in terms.query_words(span.text, glossary)]
-            for spans in ([s for s in negation.split(text) if s.negated == side] for side in (False, True))
-        )
-        telling = [w for w in affirmed if w.concepts or w.term not in words.listed_stems("framing")]
-        unique = {word.term: word for word in (telling if telling or denied else affirmed)}
-        self.words = [self._known_spelling(word) for word in unique.values()]
-        self.denied = [_as_denied(word) for word in denied]
+        self._glossary, self._keywords = glossary, keywords
+        read = [(w, s.negated) for s in negation.split(text) for w in terms.query_words(s.text, glossary)]
+        affirmed = list({word.term: word for word, negated in read if not negated}.values())
+        denied = list({word.term: word for word, negated in read if negated}.values())
+        telling = [word for word in affirmed if not _is_listed(word, "framing")]
+        self._words = [self._known_spelling(word) for word in (telling if telling or denied else affirmed)]
+        self._english = text.isascii() and not any(word.parts for word in affirmed)
+        self.meaning = terms.meaning(text, glossary) if any(ID not in w.term for w in self._words) else ""
 
         defects = set(map(terms.concept_term, glossary.defects))
-        self._defects = {concept for word in self.words for concept in word.concepts} & defects
-        self._absent = ({concept for word in denied for concept in word.concepts} & defects) - self._defects
-        self._english = text.isascii() and not any(word.parts for word in self.words)
-        self.meaning = terms.meaning(text, glossary) if any(ID not in w.term for w in self.words) else ""
+        self._defects = {concept for word in self._words for concept in word.concepts} & defects
+        self._absent = {concept for word in denied for concept in word.concepts} & (defects - self._defects)
+        denials = [_as_denied(word) for word in denied]
+        self.weights = self._term_weights([*self._words, *denials])
+        specific = [word for word in self._words if not _is_listed(word, "general")]
+        self.required = [*(specific or self._words), *denials]
 
-        weights: dict[str, float] = {}
-        for word in [*self.words, *self.denied]:
-            scale = DENIAL if word.term.startswith(DENIED) else 1
-            own = IDENTIFIER if ID in word.term else SPELLING if word.concepts else 1
-            for term, weight in [
-                (word.term, own),
-                *((c, 1) for c in word.concepts),
-                *((p, PART) for p in word.parts),
-            ]:
-                if keywords.frequency(term):
-                    weights[term] = max(weights.get(term, 0), scale * weight)
-        rarest = sorted(weights, key=lambda term: -weights[term] * self.rarity(term))[:MOST_TERMS]
-        self.weights = {term: weights[term] for term in rarest}
-
-        specific = [word for word in self.words if word.term not in words.listed_stems("general")]
-        self.required = [*(specific or self.words), *self.denied]
-        self._importance = [self._weigh(word) for word in self.required]
+        importance = [self._importance(word) for word in self.required]
+        self._shares = [weight / sum(importance) for weight in importance]
+        self._allowance = max(1.0, len(specific) / SHORT_QUERY_WORDS) ** LENGTH_ALLOWANCE
+        of_defects = (share for word, share in self._weighed() if self._defects.intersection(word.concepts))
+        self._about_defects = sum(of_defects) >= CENTRAL
+        self._ids = {word.term for word in self._words if ID in word.term and not word.concepts}
 
     @property
     def unknown(self) -> list[str]:
-        """The ids and technical terms of the query that no text affirms."""
-        named = [word for word in self.words if ID in word.term or word.concepts]
+        """The ids and defects of the query that no text affirms."""
+        named = [w for w in self._words if w.term in self._ids or self._defects.intersection(w.concepts)]
         return [word.text for word in named if not self._frequency(word) and not words.is_chinese(word.text)]
 
     def rarity(self, term: str) -> float:
-        return rarity(self._keywords.frequency(term), len(self._keywords))
+        return self._rarity(self._keywords.frequency(term))
 
     def match(self, held: Set[str], likeness: float) -> Match:
         """Judge a text by its terms, and by the cosine of its embedding with the query's."""
-        found = [word.is_in(held) for word in self.required]
-        share = sum(weight for weight, has in zip(self._importance, found, strict=True) if has)
-        share /= sum(self._importance) or 1
-        shared = self._defects & held
+        found = [(word, share) for word, share in self._weighed() if word.is_in(held)]
+        share = sum(share for _, share in found)
+        shared = {defect for defect in self._defects if defect in held}
         denies = any(DENIED + defect in held for defect in self._defects - shared)
+        contrary = any(defect in held for defect in self._absent)
         # The default embedder finds any two Chinese or German texts alike.
         alike = likeness >= ALIKE and (self._english or bool(shared))
-        same_defects = bool(shared) and shared == self._defects
-        strength: Strength = "weak"
-        if share >= CLOSE or (share >= CLOSE_IF_ALIKE and (alike or same_defects)):
-            strength = "close"
-        elif share >= PARTIAL or alike or same_defects:
-            strength = "partial"
-        if self._defects and not shared:
+        same_defects = self._about_defects and shared == self._defects
+        strength = _strength(share * self._allowance, alike, same_defects)
+        if self._about_defects and not shared:
             strength = "partial" if strength == "close" or alike else "weak"
-        if strength == "close" and (denies or self._absent & held):
+        elif strength == "close" and (denies or contrary):
             strength = "partial"
-        matched = [w.text for w, has in zip(self.required, found, strict=True) if has and w in self.words]
-        return Match(strength, share, matched, opposite=denies and not shared)
+        has_id = strength == "close" and any(term in held for term in self._ids)
+        return Match(
+            strength,
+            share,
+            matched=list(dict.fromkeys(word.text for word, _ in found if not word.term.startswith(DENIED))),
+            opposite=self._about_defects and denies and not shared,
+            contrary=contrary,
+            standing=(share >= WHOLE and not contrary, has_id, self._about_defects and bool(shared)),
+        )
 
-    def contradicts(self, held: Set[str]) -> bool:
-        """Whether a text affirms a defect that the query denies."""
-        return bool(self._absent & held)
+    def _weighed(self) -> "zip[tuple[Word, float]]":
+        return zip(self.required, self._shares, strict=True)
+
+    def _term_weights(self, asked: list[Word]) -> dict[str, float]:
+        weights: dict[str, float] = {}
+        for word in asked:
+            scale = DENIAL if word.term.startswith(DENIED) else 1
+            own = IDENTIFIER if ID in word.term else SPELLING if word.concepts else 1
+            each = dict.fromkeys(word.parts, PART) | dict.fromkeys(word.concepts, 1) | {word.term: own}
+            for term in filter(self._keywords.frequency, each):
+                weights[term] = max(weights.get(term, 0), scale * each[term])
+        strongest = sorted(weights, key=lambda term: -weights[term] * self.rarity(term))[:MOST_TERMS]
+        return {term: weights[term] for term in strongest}
+
+    def _rarity(self, frequency: int) -> float:
+        """BM25's inverse document frequency."""
+        return math.log(1 + (max(len(self._keywords) - frequency, 0) + 0.5) / (frequency + 0.5))
 
     def _frequency(self, word: Word) -> int:
         return max(min(map(self._keywords.frequency, option)) for option in word.options)
 
-    def _weigh(self, word: Word) -> float:
+    def _importance(self, word: Word) -> float:
         frequency = self._frequency(word)
-        # A small lab's few jobs make no word common, and a large one's must not make its own subject so.
-        weight = 1 + rarity(max(frequency, 1), len(self._keywords))
+        # The 1 keeps a word that most of a lab's jobs hold from counting for nothing.
+        weight = 1 + self._rarity(max(frequency, 1))
         if word.term.startswith(DENIED):
             return weight * DENIAL
-        if any(concept.startswith(CONCEPT) and concept in self._defects for concept in word.concepts):
+        if self._defects.intersection(word.concepts):
             return weight * 2
         # A pair of Chinese characters that nothing holds most likely straddles two words.
         return weight / 4 if not frequency and words.is_chinese(word.text) and not word.concepts else weight
 
     def _known_spelling(self, word: Word) -> Word:
-        """For a word that no text holds, a compound that ends or starts with it, or its one-letter neighbour."""
+        """For a long word that no text holds, a compound that contains it, or the word one letter away."""
         if len(word.term) < 6 or not word.term.isalpha() or word.concepts or self._frequency(word):
             return word
         vocabulary = self._keywords.vocabulary
         if DENIED + word.term in vocabulary:
             return word
-        longer = [term for term in vocabulary if word.term in term and len(term) >= len(word.term) + 4]
-        near = [term for term in longer if term.isalpha()]
-        if not near and len(word.term) >= 7:
-            found = process.extract(word.term, list(vocabulary), scorer=OSA.distance, score_cutoff=1)
-            near = [term for term, _, _ in found if term[0] == word.term[0] and term.isalpha()]
-        return word._replace(term=max(near, key=vocabulary.__getitem__)) if near else word
+        plain = self._keywords.plain_words
+        near = [term for term in plain if word.term in term and len(term) >= len(word.term) + 4]
+        if not near and len(word.text) >= 8:
+            found = process.extract(word.term, plain, scorer=OSA.distance, score_cutoff=1)
+            near = [term for term, _, _ in found if term[0] == word.term[0]]
+        if not near:
+            return word
+        term = max(near, key=vocabulary.__getitem__)
+        return Word.naming(
+            word.text, term, (terms.concept_term(c) for c, _, _ in self._glossary.find([term]))
+        )
 
 
-def rarity(frequency: int, entries: int) -> float:
-    """BM25's inverse document frequency."""
-    return math.log(1 + (max(entries - frequency, 0) + 0.5) / (frequency + 0.5))
+def _strength(share: float, alike: bool, same_defects: bool) -> Strength:
+    if share >= CLOSE or (share >= CLOSE_IF_ALIKE and (alike or same_defects)):
+        return "close"
+    return "partial" if share >= PARTIAL or alike or (same_defects and share >= PARTIAL_IF_ALIKE) else "weak"
+
+
+def _is_listed(word: Word, name: str) -> bool:
+    return not word.concepts and word.term in words.listed_stems(name)
 
 
 def _as_denied(word: Word) -> Word:
-    return Word(word.text, DENIED + word.term, tuple(DENIED + c for c in word.concepts), ())
+    return Word.naming(word.text, DENIED + word.term, (DENIED + concept for concept in word.concepts))

@@ -37,8 +37,8 @@ def refine(
 ) -> Scores:
     """Raise the texts that resemble the leaders, then move each towards its nearest neighbours' score.
 
-    These are pseudo-relevance feedback and score smoothing. Both rest on relevant texts resembling each other.
-    `scores` must be in descending order.
+    These are pseudo-relevance feedback and score smoothing. Both rest on relevant texts resembling each
+    other. `scores` must be in descending order.
     """
     if len(scores) < FEWEST_TO_SMOOTH:
         return scores

@@ -27,7 +27,9 @@ from fabsleuth.store.tables.sources import sources
 POOL = 100
 MOST_RESULTS = 1_000
 _CACHED_SELECTIONS = 32
-_ORDER = {"close": 0, "partial": 1, "weak": 2}
+_NEGLIGIBLE = 0.05
+# The score that a text loses for a defect that the query denies. The best text's is about 3.
+_CONTRARY = 0.8
 
 
 @dataclass(frozen=True)
@@ -102,8 +104,9 @@ def search_jobs(
     def choose(connection: sa.Connection) -> index.Selection:
         condition, scope = select_jobs(connection, filters, current.glossary)
         tied = sa.select(passages.c.entry).join(jobs, jobs.c.job == passages.c.job)
-        own, documents = (numbers(connection, q.where(condition)) for q in (sa.select(jobs.c.entry), tied))
-        return index.Selection(np.union1d(own, documents), scope)
+        return index.Selection(
+            numbers(connection, sa.select(jobs.c.entry).where(condition), tied.where(condition)), scope
+        )
 
     selection = _selection(lab, current, filters.model_dump_json(), choose)
     result = JobSearch(selection.scope)
@@ -198,11 +201,7 @@ def _selection(
 def _passages(connection: sa.Connection, entries: list[int]) -> dict[int, tuple[str | None, Source]]:
     """The key of each passage's job, and the passage as a citation."""
     columns = passages.c.entry, passages.c.job, sources.c.name, passages.c.location, passages.c.text
-    rows = (
-        connection.execute(sa.select(*columns).join(sources).where(passages.c.entry.in_(entries)))
-        if entries
-        else []
-    )
+    rows = connection.execute(sa.select(*columns).join(sources).where(passages.c.entry.in_(entries)))
     return {
         entry: (job, Source(kind="file", ref=name, location=location, passage=text))
         for entry, job, name, location, text in rows
@@ -217,7 +216,11 @@ def _rank(
     query = _read_query(current, text)
     result.unknown = query.unknown
     size = max(POOL, 2 * limit)
-    pool = current.keywords.best(query.weights, selection.entries, size)
+    weights = {term: weight * query.rarity(term) for term, weight in query.weights.items()}
+    # Words that most texts hold are slow to look up and barely move the order, so they only score the pool.
+    least = _NEGLIGIBLE * max(weights.values(), default=0)
+    telling = {term: weight for term, weight in query.weights.items() if weights[term] >= least}
+    pool = current.keywords.best(telling, selection.entries, size)
     meanings = index.meanings(lab, current)
     asked = meanings.embedder.embed([query.meaning])[0] if meanings and query.meaning else None
     if meanings and asked is not None:
@@ -235,7 +238,6 @@ def _rank(
         # An entry that is not embedded yet is taken to be as near in meaning as the better of the others.
         usual = np.quantile(likeness[embedded], 0.75) if embedded.any() else 0
         assumed = np.where(embedded, likeness, usual).astype(np.float32)
-    weights = {term: weight * query.rarity(term) for term, weight in query.weights.items()}
     scores = ranking.first_scores(texts, weights, assumed)
     order = np.argsort(-scores, kind="stable")[:size]
     scores = ranking.refine(
@@ -245,9 +247,19 @@ def _rank(
         lambda term: 0 if terms.ID in term else query.rarity(term),
     )
     ranked = [
-        (_Ranked(int(pool[at]), float(score), query.match(texts[at].keys(), likeness[at])), texts[at].keys())
+        _Ranked(int(pool[at]), float(score), query.match(texts[at].keys(), likeness[at]))
         for at, score in zip(order, scores, strict=True)
     ]
-    result.opposite = sum(item.match.opposite for item, _ in ranked)
-    ranked.sort(key=lambda pair: (_ORDER[pair[0].match.strength], query.contradicts(pair[1]), -pair[0].score))
-    return [item for item, _ in ranked if not item.match.opposite]
+    result.opposite = sum(item.match.opposite for item in ranked)
+    return _in_order([item for item in ranked if not item.match.opposite])
+
+
+def _in_order(ranked: list[_Ranked]) -> list[_Ranked]:
+    """By standing and then by score. The best close match leads, so that no limit can hide it."""
+    ranked = sorted(
+        ranked,
+        key=lambda item: (item.match.standing, item.score - _CONTRARY * item.match.contrary),
+        reverse=True,
+    )
+    lead = next((at for at, item in enumerate(ranked) if item.match.strength == "close"), 0)
+    return [*ranked[lead : lead + 1], *ranked[:lead], *ranked[lead + 1 :]]

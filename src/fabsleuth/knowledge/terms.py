@@ -1,7 +1,7 @@
 """Text as index terms: word stems, "#" ids and "§" concepts, each after "!" where the text denies it."""
 
 import re
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,20 +14,31 @@ _LONGEST_TOKEN = 80
 
 
 class Word(NamedTuple):
-    """A word of a query, with the glossary's concepts that it helps to name, and a compound's parts."""
+    """A word of a query.
+
+    Attributes:
+        concepts: The glossary's concepts that it, or a part of it, helps to name.
+        parts: The stems inside a compound.
+        otherwise: Sets of terms, any of which stands for the word in a text that lacks its own term.
+    """
 
     text: str
     term: str
-    concepts: tuple[str, ...]
-    parts: tuple[str, ...]
+    concepts: tuple[str, ...] = ()
+    parts: tuple[str, ...] = ()
+    otherwise: tuple[frozenset[str], ...] = ()
+
+    @classmethod
+    def naming(cls, text: str, term: str, concepts: Iterable[str]) -> "Word":
+        named = tuple(dict.fromkeys(concepts))
+        return cls(text, term, named, (), (frozenset(named),) if named else ())
 
     @property
-    def options(self) -> list[tuple[str, ...]]:
-        """A text matches the word if it holds all the terms of one of these."""
-        return [(self.term,), *filter(None, [self.concepts, self.parts if len(self.parts) > 1 else ()])]
+    def options(self) -> list[frozenset[str]]:
+        return [frozenset([self.term]), *self.otherwise]
 
     def is_in(self, held: Set[str]) -> bool:
-        return any(held >= set(option) for option in self.options)
+        return self.term in held or any(option <= held for option in self.otherwise)
 
 
 class _Token(NamedTuple):
@@ -72,7 +83,7 @@ def _read(token: str, glossary: Glossary) -> _Token:
         if not words.is_stop_word(piece):
             parts = words.parts(piece)
             terms += [*([] if is_identifier(piece) else [words.stem(piece)]), *parts]
-            terms += _concepts_of_parts(parts, glossary)
+            terms += _concepts_of_parts(piece, glossary) if parts else []
     return _Token(words.stems(token), tuple(terms))
 
 
@@ -85,8 +96,8 @@ def _ids(token: str) -> list[str]:
     return list(dict.fromkeys(ID + id_key(name) for name in inside))
 
 
-def _concepts_of_parts(parts: list[str], glossary: Glossary) -> list[str]:
-    return [concept_term(name) for part in parts for name, _, _ in glossary.find([part])]
+def _concepts_of_parts(word: str, glossary: Glossary) -> list[str]:
+    return [concept_term(name) for part in words.whole_parts(word) for name, _, _ in glossary.find([part])]
 
 
 def query_words(text: str, glossary: Glossary) -> list[Word]:
@@ -108,20 +119,33 @@ def query_words(text: str, glossary: Glossary) -> list[Word]:
             for pair in words.bigrams(token):
                 first = place + token.index(pair)
                 within = [c for c in concepts(first, first) if c in concepts(first + 1, first + 1)]
-                found.append(Word(pair, pair, tuple(within), ()))
-            found += [Word(token, term, (term,), ()) for term in _single(phrases, place, length)]
+                found.append(Word.naming(pair, pair, within))
+            found += [Word.naming(token, term, [term]) for term in _single(phrases, place, length)]
         elif is_identifier(token):
-            parts = [part for piece in words.pieces(token) for part in words.parts(piece)]
-            named = concepts(place, place + length - 1) + _concepts_of_parts(parts, glossary)
-            found.append(Word(token, ID + id_key(token), tuple(dict.fromkeys(named)), ()))
+            inside = [name for piece in words.pieces(token) for name in _concepts_of_parts(piece, glossary)]
+            found.append(Word.naming(token, ID + id_key(token), concepts(place, place + length - 1) + inside))
         elif length:
-            for offset, piece in enumerate(words.pieces(token)):
+            for at, piece in enumerate(words.pieces(token), place):
                 if not words.is_stop_word(piece):
-                    parts = words.parts(piece) if piece.isalpha() else []
-                    named = concepts(place + offset, place + offset) + _concepts_of_parts(parts, glossary)
-                    found.append(Word(piece, words.stem(piece), tuple(dict.fromkeys(named)), tuple(parts)))
+                    found.append(
+                        _with_parts(Word.naming(piece, words.stem(piece), concepts(at, at)), glossary)
+                    )
         place += length
     return found
+
+
+def _with_parts(word: Word, glossary: Glossary) -> Word:
+    """A compound is also matched by all its parts, as they are or by their concepts."""
+    parts = words.whole_parts(word.text) if word.text.isalpha() else []
+    if not parts:
+        return word
+    named = {part: [concept_term(name) for name, _, _ in glossary.find([part])] for part in parts}
+    translated = frozenset(term for part in parts for term in named[part] or [part])
+    return word._replace(
+        concepts=tuple(dict.fromkeys([*word.concepts, *(term for part in parts for term in named[part])])),
+        parts=tuple(words.parts(word.text)),
+        otherwise=(*word.otherwise, *([frozenset(parts), translated] if len(parts) > 1 else [])),
+    )
 
 
 def _single(phrases: list[tuple[str, int, int]], place: int, length: int) -> list[str]:

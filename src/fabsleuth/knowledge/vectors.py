@@ -6,7 +6,7 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from fabsleuth.knowledge.entries import Numbers
+from fabsleuth.knowledge.entries import Numbers, is_among
 from fabsleuth.models.embedder import Vectors
 from fabsleuth.store.tables.documents import vector_blocks
 
@@ -32,11 +32,9 @@ def embedded(connection: sa.Connection, embedder: str) -> Numbers:
 def drop_vectors(connection: sa.Connection, keep: Numbers) -> None:
     """Delete the vectors of entries that no longer exist."""
     blocks = connection.execute(sa.select(vector_blocks.c.id, vector_blocks.c.entries)).all()
-    entries = [np.frombuffer(content, dtype="<i8") for _, content in blocks]
-    dead = set(np.setdiff1d(np.concatenate([keep[:0], *entries]), keep).tolist())
-    for (block_id, _), held in zip(blocks, entries, strict=True):
-        alive = np.array([entry not in dead for entry in held.tolist()]) if dead else None
-        if alive is None or alive.all():
+    for block_id, listed in blocks:
+        held = np.frombuffer(listed, dtype="<i8")
+        if (alive := is_among(held, keep)).all():
             continue
         delete = vector_blocks.delete().where(vector_blocks.c.id == block_id)
         embedder, content = connection.execute(
@@ -59,7 +57,8 @@ class VectorIndex:
         query = sa.select(vector_blocks.c.vectors).where(vector_blocks.c.embedder == embedder)
         content = b"".join(connection.scalars(query.order_by(vector_blocks.c.id)))
         self._vectors = np.frombuffer(content, np.int8).reshape(len(stored), -1 if len(stored) else 0)
-        self.entries, self._rows = np.unique(stored, return_index=True)
+        self._rows = np.argsort(stored)
+        self.entries = stored[self._rows]
         if len(stored) > SHORTLIST:
             # One lab's texts are all alike, so signs tell them apart only around their own centre.
             self._centre = _unit(self._vectors[:: len(stored) // SHORTLIST]).mean(axis=0)
@@ -68,7 +67,7 @@ class VectorIndex:
 
     def places(self, entries: Numbers) -> Numbers:
         """Where those of `entries` that have a vector stand in `self.entries`."""
-        return np.flatnonzero(np.isin(self.entries, entries, assume_unique=True))
+        return np.flatnonzero(is_among(self.entries, entries))
 
     def nearest(self, query: Vectors, places: Numbers, limit: int) -> Numbers:
         """The entries at `places` whose vectors are most like the query's."""
@@ -76,7 +75,10 @@ class VectorIndex:
             distance = np.zeros(len(self.entries), np.uint16)
             for column, signs in zip(self._signs, _pack((query > self._centre)[np.newaxis])[0], strict=True):
                 distance += np.bitwise_count(column ^ signs)
-            places = places[np.argpartition(distance[places], SHORTLIST)[:SHORTLIST]]
+            distance = distance[places]
+            furthest = np.searchsorted(np.bincount(distance).cumsum(), SHORTLIST)
+            nearer = places[distance < furthest]
+            places = np.concatenate([nearer, places[distance == furthest][: SHORTLIST - len(nearer)]])
         if not len(places):
             return self.entries[:0]
         likeness = _unit(self._vectors[self._rows[places]]) @ query
@@ -85,10 +87,8 @@ class VectorIndex:
     def of(self, entries: Numbers, dimensions: int) -> Vectors:
         """The unit vector of each entry, and zeros for one that has none yet."""
         vectors = np.zeros((len(entries), dimensions), np.float32)
-        if len(self.entries):
-            places = np.searchsorted(self.entries, entries) % len(self.entries)
-            known = self.entries[places] == entries
-            vectors[known] = _unit(self._vectors[self._rows[places[known]]])
+        if (known := is_among(entries, self.entries)).any():
+            vectors[known] = _unit(self._vectors[self._rows[np.searchsorted(self.entries, entries[known])]])
         return vectors
 
 

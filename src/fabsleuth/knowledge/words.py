@@ -53,7 +53,7 @@ def pieces(token: str) -> list[str]:
 
 
 def stems(token: str) -> tuple[str, ...]:
-    """A token's stems in order. A stop word has none, unless it is joined to others. Chinese has characters."""
+    """A token's stems in order. A stop word has none, unless joined to others. Chinese has characters."""
     if is_chinese(token):
         return tuple(token)
     return () if is_stop_word(token) else tuple(map(stem, pieces(token)))
@@ -81,6 +81,13 @@ def parts(word: str) -> list[str]:
         gap for gap in gaps if len(gap) >= _SHORTEST_PART
     ]
     return [found for found in dict.fromkeys(map(stem, inside)) if found != stem(word)]
+
+
+def whole_parts(word: str) -> list[str]:
+    """A compound's parts, without those inside another: "durchbruch" is a breakdown, and no "bruch"."""
+    outer = _part_pattern().findall(_plain(word))
+    inner = {stem(part) for part in _parts() if part not in outer and any(part in other for other in outer)}
+    return [part for part in parts(word) if part not in inner]
 
 
 @lru_cache(maxsize=100_000)

@@ -12,7 +12,7 @@ from fabsleuth.core.tool import tool
 from fabsleuth.core.wording import count, listing, percent
 from fabsleuth.knowledge.filters import JobFilters
 from fabsleuth.knowledge.ids import id_key
-from fabsleuth.knowledge.job_wording import describe_job, describe_sample, job_row, shorten
+from fabsleuth.knowledge.job_wording import describe_job, describe_sample, job_row, shorten, there_are
 from fabsleuth.knowledge.jobs import Job, Sample, Step, find_job
 from fabsleuth.knowledge.needs import Jobs
 from fabsleuth.lab import Lab
@@ -20,8 +20,11 @@ from fabsleuth.store.tables.documents import passages
 from fabsleuth.store.tables.sources import sources
 
 Grouping = Literal[
-    "mechanism", "package", "product", "customer", "root_cause", "failure_mode", "status", "year", "quarter", "month"
+    "mechanism", "package", "product", "customer", "root_cause", "failure_mode", "status",
+    "year", "quarter", "month",
 ]  # fmt: skip
+
+_TOLD = 12
 
 
 @tool(needs=[Jobs])
@@ -59,38 +62,43 @@ def count_jobs(
     total, groups, unrecorded, scope = job_counts.count_jobs(lab, by, query, filters)
     scope = ", ".join(filter(None, [f'reporting "{query}"' if query.strip() else "", scope]))
     label, in_time = by.replace("_", " "), by in job_counts.PERIODS
-    summary = f"There {'is' if total == 1 else 'are'} {count(total, 'job')}{f' ({scope})' if scope else ''}."
-    shares = [
-        f"{shorten(name, 100)}, {count(jobs, 'job')} ({percent(100 * jobs / total)})" for name, jobs in groups
-    ]
+    rows = [{by: name, "jobs": jobs, "share_pct": 100 * jobs / total} for name, jobs in groups]
+    rows = rows if in_time else rows[:top]
+    paragraphs = [there_are(total, scope) + "."]
     if groups:
-        most = max(jobs for _, jobs in groups)
-        leaders = [shorten(name, 100) for name, jobs in groups if jobs == most]
-        lead = (
-            f"{'busiest' if in_time else 'commonest'} {label}{' is' if len(leaders) == 1 else ' is a tie of'}"
-        )
-        each = "" if len(leaders) == 1 else " each"
-        summary += f" The {lead} {listing(leaders, 4)}, with {count(most, 'job')}{each} ({percent(100 * most / total)})."
+        paragraphs[0] += _leaders(groups, total, f"{'busiest' if in_time else 'commonest'} {label}")
     if len(groups) > 1:
-        summary += f"\n\nBy {label}: {'; '.join(shares[-12:] if in_time else shares[: min(top, 12)])}."
-        if (unsaid := len(groups) - (12 if in_time else min(top, 12))) > 0:
-            summary += f" Not listed here: {unsaid:,} {'earlier' if in_time else 'rarer'}."
+        told = groups[-_TOLD:] if in_time else groups[: min(top, _TOLD)]
+        shares = "; ".join(f"{shorten(name, 100)}, {_share(jobs, total)}" for name, jobs in told)
+        unsaid = f"; and {len(groups) - len(told):,} {'earlier' if in_time else 'more'}"
+        paragraphs.append(f"By {label}: {shares}{unsaid if len(groups) > len(told) else ''}.")
     if unrecorded:
-        missing = f"No {'date' if in_time else label} is recorded for {count(unrecorded, 'job')}."
-        summary += f"\n\n{missing}" if groups else f" {missing}"
-    rows = [
-        {by: name, "jobs": jobs, "share_pct": 100 * jobs / total}
-        for name, jobs in groups[: None if in_time else top]
-    ]
+        paragraphs[-1] += f" No {'date' if in_time else label} is recorded for {count(unrecorded, 'job')}."
+
     names = {"field": by, "type": "ordinal", "sort": None, "title": None}
     amounts = {"field": "jobs", "type": "quantitative", "title": "Jobs", "axis": {"tickMinStep": 1}}
-    encoding = {"x": names, "y": amounts} if in_time else {"y": names, "x": amounts}
-    figures = (
-        [charts.chart(f"Jobs by {label}", rows[-120:], mark="bar", encoding=encoding)]
-        if len(rows) > 1
-        else []
+    layout = {"x": names, "y": amounts} if in_time else {"y": names, "x": amounts}
+    figure = charts.chart(
+        f"Jobs by {label}", rows[-60:] if in_time else rows[:60], mark="bar", encoding=layout
     )
-    return Finding(summary=summary, rows=rows, figures=figures, scope=scope or "all jobs")
+    return Finding(
+        summary="\n\n".join(paragraphs),
+        rows=rows,
+        figures=[figure] if len(rows) > 1 else [],
+        scope=scope or "all jobs",
+    )
+
+
+def _leaders(groups: list[tuple[str, int]], total: int, title: str) -> str:
+    most = max(jobs for _, jobs in groups)
+    names = [shorten(name, 100) for name, jobs in groups if jobs == most]
+    if len(names) == 1:
+        return f" The {title} is {names[0]}, with {_share(most, total)}."
+    return f" {listing(names, 4)} tie as the {title}, each with {_share(most, total)}."
+
+
+def _share(jobs: int, total: int) -> str:
+    return f"{count(jobs, 'job')} ({percent(100 * jobs / total)})"
 
 
 @tool(writes=True)

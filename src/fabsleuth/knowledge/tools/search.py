@@ -11,7 +11,7 @@ from fabsleuth.core.finding import Finding, Row, Source
 from fabsleuth.core.tool import tool
 from fabsleuth.core.wording import count, listing
 from fabsleuth.knowledge.filters import JobFilters
-from fabsleuth.knowledge.job_wording import conclusion, headline, shorten
+from fabsleuth.knowledge.job_wording import conclusion, headline, shorten, there_are
 from fabsleuth.knowledge.jobs import Job, find_job
 from fabsleuth.knowledge.needs import Documents, Jobs
 from fabsleuth.lab import Lab
@@ -39,7 +39,7 @@ def search_cases(lab: Lab, filters: JobFilters, query: str = "", limit: int = 10
     if query.strip():
         return _precedents(search.search_jobs(lab, query, limit, filters), f'"{shorten(query, 120)}"')
     total, jobs, scope = search.newest_jobs(lab, limit, filters)
-    summary = f"There {'is' if total == 1 else 'are'} {count(total, 'job')}{f' ({scope})' if scope else ''}"
+    summary = there_are(total, scope)
     named = listing([job.id for job in jobs], _TOLD)
     summary += "." if not jobs else f": {named}." if total == len(jobs) else f". The newest: {named}."
     return Finding(
