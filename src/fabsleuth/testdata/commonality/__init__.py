@@ -1,0 +1,1 @@
+"""What low lots and wafers have in common."""

@@ -1,0 +1,1 @@
+"""Why a lot, wafer or period lost yield."""

@@ -1,0 +1,162 @@
+"""Where on the wafer the loss lies."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fabsleuth.core import wording
+from fabsleuth.core.errors import CannotAnswer
+from fabsleuth.lab import Lab
+from fabsleuth.testdata.excursion.causes import Cause, Inquiry, Rank
+from fabsleuth.testdata.excursion.loss import Loss
+from fabsleuth.testdata.spatial import plots
+from fabsleuth.testdata.spatial.effects import Effect
+from fabsleuth.testdata.spatial.maps import WaferMap, cohort_maps, joined, limitations
+from fabsleuth.testdata.spatial.patterns import wafer_patterns
+from fabsleuth.testdata.spatial.signature import ambiguity, spatial_signature
+from fabsleuth.testdata.stats.screening import Flags
+
+_MOST_WAFERS, _MOST_NORMAL_WAFERS = 12, 6
+_LEAST_SHARE = 0.35
+_SURE = 0.9
+_EDGE = "Check edge uniformity in etch, deposition and polish, and edge-bead removal."
+_CENTRE = "Check centre-to-edge uniformity in polish, etch, coating and anneal."
+_INLINE = "Overlay the inline defect maps to find the first layer that shows it."
+_ZONES = {
+    "edge": ("an edge ring", _EDGE),
+    "outer ring": ("a ring near the edge", _EDGE),
+    "middle ring": ("a donut ring", _CENTRE),
+    "centre": ("a centre cluster", _CENTRE),
+}
+_CLASSES = {
+    "Scratch": ("a scratch", "Inspect the wafer optically, then check the polishers and handling robots."),
+    "Edge-Ring": _ZONES["edge"],
+    "Center": _ZONES["centre"],
+    "Donut": _ZONES["middle ring"],
+    "Edge-Loc": ("a cluster at the edge", _INLINE),
+    "Loc": ("a local cluster", _INLINE),
+}
+
+
+def check_maps(lab: Lab, loss: Loss, inquiry: Inquiry) -> None:
+    population = loss.population
+    worst = np.argsort(-loss.norm.counts / population.dies * loss.hit, kind="stable")
+    shown = _first(loss.hit, worst, _MOST_WAFERS)
+    normal = _first(loss.reference, np.arange(len(shown)), _MOST_NORMAL_WAFERS)
+    maps, usual = _maps(lab, loss, shown, normal)
+    if not maps:
+        if population.has_wafers:
+            inquiry.caveats.append("The dies have no coordinates, so no spatial signature was read.")
+        return
+    inquiry.caveats += limitations(maps, "Zones and patterns were not read on every wafer")
+
+    dies = sum(len(wafer.x) for wafer in maps)
+    needed = _LEAST_SHARE * loss.norm.excess(shown) if loss.abnormal else dies * loss.baseline.material / 100
+    effects = spatial_signature(maps).effects
+    if any(effect.kind == "reticle" for effect in effects) and all(
+        effect.kind != "site" for effect in effects
+    ):
+        # A bad reticle position that always lands on one site makes that site look bad.
+        inquiry.causes = [cause for cause in inquiry.causes if cause.kind != "site"]
+    effects = [effect for effect in effects if _beyond_normal(effect, usual) >= needed]
+    for index, cause in enumerate(inquiry.causes):
+        twin = next((effect for effect in effects if effect.kind == "site"), None)
+        if cause.kind == "site" and twin and twin.inseparable_from:
+            inquiry.causes[index] = replace(cause, detail=ambiguity(twin))
+
+    found = _reticle(effects) or _classified(loss, maps, usual, "Scratch") or _zone(effects)
+    found = found or next(filter(None, (_classified(loss, maps, usual, name) for name in _CLASSES)), None)
+    if found and not (inquiry.has("site") and found.kind == "pattern"):
+        inquiry.causes.append(found)
+    elif not any(wafer.limitation for wafer in maps) and not inquiry.has("site"):
+        inquiry.cleared.append("the maps show no ring, cluster, scratch or reticle pattern")
+    if loss.abnormal or found:
+        x, y, failed = (joined(maps, name) for name in ("x", "y", "failed"))
+        title = f"Where the loss lies, over {wording.count(len(maps), 'wafer')}"
+        inquiry.figures.append(plots.value_map(title, x, y, 100.0 * failed, "Lost (%)", share=True))
+
+
+def _first(rows: Flags, order: np.ndarray, most: int) -> Flags:
+    kept = np.zeros(len(rows), dtype=bool)
+    kept[order[rows[order]][:most]] = True
+    return kept
+
+
+def _maps(lab: Lab, loss: Loss, shown: Flags, normal: Flags) -> tuple[list[WaferMap], list[WaferMap]]:
+    """First-pass maps of the suspect and the normal wafers, with only the loss's bins failing."""
+    population = loss.population
+    try:
+        maps = cohort_maps(population.narrowed(lab, shown | normal))
+    except CannotAnswer:
+        return [], []
+    numbers = [population.bins[column] for column in loss.columns]
+
+    def of(rows: Flags) -> list[WaferMap]:
+        keys = set(zip(population.lots[rows], population.wafers[rows], strict=True))
+        return [
+            replace(wafer, failed=~wafer.passed & np.isin(wafer.bins(population.bin_kind), numbers))
+            for wafer in maps
+            if (wafer.lot or "", wafer.wafer_key) in keys
+        ]
+
+    return of(shown), of(normal)
+
+
+def _beyond_normal(effect: Effect, usual: list[WaferMap]) -> float:
+    """The effect's extra dies, less those that normal wafers lose in the same place."""
+    if not usual:
+        return effect.excess_dies
+    inside, failed = np.concatenate([effect.region(wafer) for wafer in usual]), joined(usual, "failed")
+    gap = failed[inside].mean() - failed[~inside].mean() if 0 < inside.sum() < len(inside) else 0
+    return float(effect.excess_dies - max(0, gap) * effect.dies)
+
+
+def _contrast(effect: Effect) -> str:
+    place = {"edge": "at the edge"}.get(
+        effect.name, f"{'at' if effect.kind == 'reticle' else 'in the'} {effect.name}"
+    )
+    inside, outside = wording.percent(effect.inside_pct), wording.percent(effect.outside_pct)
+    return f"{inside} of the dies {place} are lost this way, against {outside} elsewhere"
+
+
+def _reticle(effects: list[Effect]) -> Cause | None:
+    if not effects or effects[0].kind != "reticle":
+        return None
+    check = (
+        "Inspect the reticles at that position, starting with the layers that the failing test depends on."
+    )
+    evidence = _contrast(effects[0])
+    return Cause(Rank.RETICLE, "strong", "reticle", "a repeating reticle defect", evidence, check)
+
+
+def _zone(effects: list[Effect]) -> Cause | None:
+    effect = next((effect for effect in effects if effect.kind in ("zone", "order")), None)
+    if effect is None:
+        return None
+    name, check = _ZONES.get(effect.name, (f"a cluster in the {effect.name}", _INLINE))
+    if effect.kind == "order":
+        name, check = (
+            f"a loss in the {effect.name}",
+            "Reprobe a wafer in another order, after cleaning the card.",
+        )
+    return Cause(Rank.PATTERN, "likely", "pattern", name, _contrast(effect), check, ambiguity(effect))
+
+
+def _classified(loss: Loss, maps: list[WaferMap], usual: list[WaferMap], name: str) -> Cause | None:
+    """The pattern, if half of the hit wafers have it. On wafers of normal yield it must be beyond doubt."""
+    if not loss.abnormal and loss.baseline.unit and name != "Scratch":
+        return None
+    least = 0 if loss.abnormal else _SURE
+    having = [
+        wafer
+        for wafer, pattern in zip(maps, wafer_patterns(maps), strict=True)
+        if pattern.name == name and pattern.confidence >= least
+    ]
+    chronic = (
+        2 * sum(pattern.name == name for pattern in wafer_patterns(usual)) > len(usual) if having else False
+    )
+    if not having or chronic or (loss.abnormal and 2 * len(having) < len(maps)):
+        return None
+    wafers = wording.listing(wafer.wafer_key or wafer.label for wafer in having)
+    evidence = f"the pattern classifier finds {name} on {'wafer' if len(having) == 1 else 'wafers'} {wafers}"
+    return Cause(Rank.PATTERN, "likely", "pattern", _CLASSES[name][0], evidence, _CLASSES[name][1])
