@@ -1,4 +1,4 @@
-"""Compares every part and result of real STDF files with stdf-convert's. Takes files, or uses ../shared/data."""
+"""Compares every part and result of STDF files (by default ../shared/data's) with stdf-convert's."""
 
 import math
 import pickle
@@ -14,11 +14,11 @@ from fabsleuth import Workspace
 
 DUMP = """
 import pickle, sys, stdf_convert
-fields = "sequence_number HEAD_NUM SITE_NUM TEST_NUM TEST_FLG TEST_TXT RESULT RTN_RSLT OPT_FLAG LO_LIMIT HI_LIMIT "
-fields += "PART_FLG HARD_BIN SOFT_BIN X_COORD Y_COORD"
+fields = '''sequence_number HEAD_NUM SITE_NUM TEST_NUM TEST_FLG TEST_TXT RESULT RTN_RSLT OPT_FLAG LO_LIMIT
+    HI_LIMIT PART_FLG HARD_BIN SOFT_BIN X_COORD Y_COORD'''.split()
 records = []
 for kind, table in stdf_convert.tables(sys.argv[1], ["PTR", "MPR", "FTR", "PRR"]).items():
-    columns = (table[f].to_pylist() if f in table.column_names else [None] * len(table) for f in fields.split())
+    columns = (table[f].to_pylist() if f in table.column_names else [None] * len(table) for f in fields)
     records += [(*row, kind) for row in zip(*columns)]
 pickle.dump(sorted(records), sys.stdout.buffer)
 """
@@ -64,7 +64,7 @@ def main():
                 "SELECT site, hard_bin, soft_bin, x, y, passed FROM parts ORDER BY sequence"
             )
             our_results = workspace.sql(
-                "SELECT sequence, number, name, value, low, high, CASE WHEN kind != 'multi' THEN r.passed END "
+                "SELECT sequence, number, name, value, low, high, if(kind = 'multi', NULL, r.passed) "
                 "FROM results r JOIN tests USING (test_id) JOIN parts USING (part_id)"
             )
             workspace.close()

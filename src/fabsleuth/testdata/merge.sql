@@ -1,6 +1,7 @@
 -- Merges the insertions of whole lots into units. Nothing here depends on the order of loading.
-WITH staged AS (
-    SELECT *,
+WITH insertions AS NOT MATERIALIZED $insertions,
+staged AS (
+    SELECT part_id, datalog_id, sequence, x, y, located, origin, passed, retest, file, digest,
         dense_rank() OVER (ORDER BY lot_key, upper(product), upper(stage), wafer_key) AS run,
         min(tested_at) OVER (PARTITION BY datalog_id, lot_key, stage, wafer_key) AS started_at,
         located AND wafer_key IS NOT NULL AS on_map,
@@ -8,7 +9,7 @@ WITH staged AS (
         CASE WHEN NOT on_map AND NOT regexp_full_match(upper(chip_id), '(0X)?([0\W]*|[F\W]*)')
             THEN upper(chip_id) END AS chip,
         retest > 0 OR flagged AS marked
-    FROM $insertions
+    FROM insertions
 ),
 runs AS (
     SELECT run,
@@ -29,7 +30,7 @@ identified AS (
     FROM staged JOIN runs USING (run)
 ),
 ordered AS (
-    SELECT *,
+    SELECT part_id, run, passed, has_identity, started_at, retest, digest,
         row_number() OVER unit AS nth,
         lead(part_id) OVER unit IS NULL AS is_final,
         first_value(part_id) OVER unit AS unit_id,
@@ -60,9 +61,9 @@ rescreens AS (
     QUALIFY sum(recovered) OVER turn <= rejected
 )
 SELECT part_id, file, product, lot, sublot, wafer, wafer_key, stage, x, y, chip_id, serial, site, head,
-    hard_bin, soft_bin, hard_bin_name, soft_bin_name, passed,
+    hard_bin, soft_bin, hard_bin_name, soft_bin_name, insertions.passed,
     nth = 1 AND round IS NULL AS is_first, is_final, round IS NOT NULL AS is_rescreen,
     (nth + coalesce(round, 0))::INTEGER AS insertion, unit_id, has_identity, sequence,
     tested_at, finished_at, test_time, tester, probe_card, load_board, handler, facility, operator,
     program, revision, temperature, mode, failed_tests, lot_key, datalog_id
-FROM ordered LEFT JOIN rescreens USING (run, first_datalog, unmatched)
+FROM ordered LEFT JOIN rescreens USING (run, first_datalog, unmatched) JOIN insertions USING (part_id)

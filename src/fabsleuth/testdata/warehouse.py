@@ -34,6 +34,7 @@ class StoredLot(NamedTuple):
     pack: str | None
     parts: int
     setups: int
+    files: int
 
 
 def stored_lots(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[StoredLot]:
@@ -43,8 +44,9 @@ def stored_lots(connection: sa.Connection, which: sa.ColumnElement[bool]) -> lis
         rows == sa.func.min(setups.c.packed_setups),
         sa.func.min(setups.c.pack) == sa.func.max(setups.c.pack),
     )
+    files = sa.func.count(setups.c.datalog_id.distinct())
     pack = sa.case((current, sa.func.min(setups.c.pack)))
-    query = sa.select(setups.c.lot_key, pack, sa.func.sum(setups.c.parts), rows).where(which)
+    query = sa.select(setups.c.lot_key, pack, sa.func.sum(setups.c.parts), rows, files).where(which)
     return [StoredLot(*row) for row in connection.execute(query.group_by(setups.c.lot_key)).all()]
 
 
@@ -125,10 +127,7 @@ def _batches(lots: Sequence[StoredLot]) -> Iterator[list[str]]:
     parts: dict[str | None, int] = defaultdict(int)
     for lot in lots:
         parts[lot.pack] += lot.parts
-    if (
-        sum(lot.setups for lot in lots if not lot.pack) <= MOST_LOOSE_FILES
-        and parts[None] <= MOST_LOOSE_PARTS
-    ):
+    if sum(lot.files for lot in lots if not lot.pack) <= MOST_LOOSE_FILES and parts[None] <= MOST_LOOSE_PARTS:
         return
     batch: list[str] = []
     size = files = 0
@@ -136,7 +135,7 @@ def _batches(lots: Sequence[StoredLot]) -> Iterator[list[str]]:
         if not lot.pack or parts[lot.pack] * 2 < PACK_PARTS:
             batch.append(lot.key)
             size += lot.parts
-            files += 0 if lot.pack else lot.setups
+            files += 0 if lot.pack else lot.files
             if size >= PACK_PARTS or files >= PACK_FILES:
                 yield batch
                 batch, size, files = [], 0, 0

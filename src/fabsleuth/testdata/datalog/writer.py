@@ -34,15 +34,20 @@ OnRecord = Callable[[sa.Connection, int], None]
 TABLES = ("parts", "results", "text")
 
 _PARQUET: dict[str, Any] = {"compression": "zstd", "compression_level": 1, "store_schema": False}
+# Snappy packs the columns that repeat five times as fast as zstd, which pays only on the values.
 _RESULTS_PARQUET = _PARQUET | {
+    "compression": dict.fromkeys(schema.RESULTS.names, "snappy") | {"value": "zstd"},
+    "compression_level": {"value": 1},
     "use_dictionary": ["pin"],
     "column_encoding": {"value": "BYTE_STREAM_SPLIT"},
-    "write_statistics": ["part_id", "passed"],
+    "write_statistics": ["part_id"],
     "write_batch_size": 1 << 15,
 }
+_PARTS_PARQUET = {"compression": "snappy", "store_schema": False, "write_statistics": False}
 _RESULTS = schema.RESULTS.set(2, pa.field("pin", pa.dictionary(pa.int32(), pa.string())))
 _COMPARED = ["serial", "x", "y", "site", "hard_bin", "soft_bin", "test_time", "failed_tests"]
 _BATCHES_IN_FLIGHT = 2
+_RESULTS_WORTH_A_THREAD = 100_000
 
 
 def sound_pieces(member: Member) -> Iterator[bytes]:
@@ -119,8 +124,11 @@ class DatalogWriter:
             columns["pin"] = pa.nulls(len(part), _RESULTS.field("pin").type)
         columns |= {"part_id": arrays.column(part_id), "test_id": arrays.column(test_id)}
         batch = pa.RecordBatch.from_arrays([columns[name] for name in _RESULTS.names], schema=_RESULTS)
-        self._wait(_BATCHES_IN_FLIGHT - 1)
-        self._writes.append(self._thread.submit(self._file("results").write_batch, batch))
+        if self._results < _RESULTS_WORTH_A_THREAD:
+            self._file("results").write_batch(batch)
+        else:
+            self._wait(_BATCHES_IN_FLIGHT - 1)
+            self._writes.append(self._thread.submit(self._file("results").write_batch, batch))
 
     def add_text(self, lines: Sequence[str]) -> None:
         if lines:
@@ -161,7 +169,7 @@ class DatalogWriter:
             raise InputError(f"{self.member.name} has over {schema.PART_IDS_PER_DATALOG:,} parts. Split it.")
         described = [describe(setup, self.member.name, content.digest) for setup in parts.setups]
         table = parts_table(parts, described, self.id, self._failed_tests(parts.number))
-        pq.write_table(table, self._folder.path("parts", self.id), write_statistics=False, **_PARQUET)
+        pq.write_table(table, self._folder.path("parts", self.id), **_PARTS_PARQUET)
         rows = manifest_rows(parts, described, self.id)
         lists = {"tests": sorted(self._tests), "bins": parts.bins(), "sites": parts.sites()}
         self._file("results")

@@ -199,12 +199,11 @@ def scan(  # type: ignore[no-untyped-def]
         number = _u4(data, body, big)
         family_key = (state.lots << 40) + ((code & 0xFF) << 32) + number
         key = family_key * _MIXER + name_end - name
-        position = name
-        while position < name_end:
-            whole = position + 8 <= name_end
-            key = (key ^ (_i8(data, position, False) if whole else np.int64(data[position]))) * _MIXER
+        for position in range(name, name_end, 8):
+            # The last word ends where the name does, and the bytes before its own are shifted out.
+            short = max(position + 8 - name_end, 0)
+            key = (key ^ (_i8(data, position - short, False) >> 8 * short)) * _MIXER
             key ^= key >> 29
-            position += 8 if whole else 1
 
         test_index = 0
         bucket = (key * _MIXER >> 40) & (BUCKETS - 1)

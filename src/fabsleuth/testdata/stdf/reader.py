@@ -30,8 +30,8 @@ _TSR_KINDS = {"P": "parametric", "M": "multi", "F": "functional"}
 
 
 def read(lab: Lab, member: Member, kind: str, order: Order) -> Loaded:
-    with DatalogWriter(lab, member, kind) as writer, closing(member.pieces()) as pieces:  # type: ignore[type-var]
-        reader = _Reader(writer, Stream(pieces, order), order)
+    with DatalogWriter(lab, member, kind) as writer, closing(Stream(member.pieces(), order)) as stream:
+        reader = _Reader(writer, stream, order)
         reader.run()
         damage = reader.damage()
         if len(reader.headers):

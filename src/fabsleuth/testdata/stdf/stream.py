@@ -3,9 +3,10 @@
 import re
 import struct
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from fabsleuth.core.unpack import CutOff
+from fabsleuth.core.unpack import PIECE_BYTES, CutOff
 from fabsleuth.store.fingerprint import Fingerprint
 from fabsleuth.testdata.stdf.records import HEADER_BYTES, LENGTHS, LONGEST_RECORD, Order
 
@@ -35,6 +36,8 @@ class Stream:
         self.cut_off = False
         self.content = Fingerprint()
         self._pieces = pieces
+        self._thread = ThreadPoolExecutor(1)
+        self._next: Future[bytes] | None = None
         self._lengths = dict(LENGTHS)
         self._length = struct.Struct(f"{order}H")
 
@@ -43,14 +46,27 @@ class Stream:
         kept = [self.data[used:]]
         self.offset += used
         while wanted > 0 and not self.last:
-            try:
-                kept.append(next(self._pieces))
-            except (StopIteration, CutOff) as end:
-                self.last, self.cut_off = True, isinstance(end, CutOff)
-            else:
-                self.content.update(kept[-1])
-                wanted -= len(kept[-1])
+            piece = self._next.result() if self._next else self._read()
+            self._next = None
+            self.last = not piece
+            kept.append(piece)
+            wanted -= len(piece)
+        # Unpacking and hashing release the GIL, so in a long file they run beside the scan.
+        if self.offset > PIECE_BYTES and not (self.last or self._next):
+            self._next = self._thread.submit(self._read)
         self.data = b"".join(kept)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _read(self) -> bytes:
+        try:
+            piece = next(self._pieces, b"")
+        except CutOff:
+            self.cut_off = True
+            return b""
+        self.content.update(piece)
+        return piece
 
     def header(self, at: int) -> tuple[int, int]:
         """The type of the record at `at`, and where it ends."""
