@@ -1,0 +1,92 @@
+"""Loading and inspecting what arrives in a folder."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fabsleuth.cli.common import JsonOption, WorkspaceOption, open_workspace, print_json, say
+from fabsleuth.cli.inspect import LabelOption, RuleOption, say_result
+from fabsleuth.core.errors import CannotAnswer, InputError, Unavailable, UsageError
+
+if TYPE_CHECKING:
+    from fabsleuth.imaging.pipeline import Request
+    from fabsleuth.workspace import Workspace
+
+
+def watch(
+    folder: Annotated[Path, typer.Argument(exists=True, file_okay=False, resolve_path=True)],
+    rule: RuleOption = None,
+    machine: LabelOption = None,
+    product: LabelOption = None,
+    settle: Annotated[float, typer.Option(min=0, help="Seconds that a file must stay unchanged.")] = 5,
+    once: Annotated[bool, typer.Option("--once", help="Catch up, then stop.")] = False,
+    workspace: WorkspaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Load what arrives in a folder or share, and inspect the images, until Ctrl+C."""
+    from fabsleuth.imaging.arrivals import Arrivals
+    from fabsleuth.imaging.pipeline import Request
+    from fabsleuth.imaging.settings import candidate_rules, imaging_settings
+
+    files: dict[Path, dict[str, Any]] = {}
+    with open_workspace(workspace) as opened, suppress(KeyboardInterrupt):
+        if folder.is_relative_to(opened.lab.root / "artifacts") or folder == opened.lab.root:
+            raise UsageError("The workspace cannot watch its own files. Name the folder that they arrive in.")
+        try:
+            request = Request(
+                candidate_rules(imaging_settings(opened.lab), rule, None), machine=machine, product=product
+            )
+        except CannotAnswer as error:
+            raise UsageError(str(error)) from None
+        arrivals, reachable = Arrivals(opened.lab, folder, settle), True
+        say(f"Watching {folder}", aside=True)
+        while True:
+            if reachable != (reachable := os.path.isdir(folder)):  # noqa: PTH112, as a lost share may raise
+                say(f"{folder} {'is back' if reachable else 'cannot be reached; still trying'}.", aside=True)
+            for path in arrivals.ready():
+                result = _take(opened, path, request)
+                if result["status"] != "failed":
+                    arrivals.finish(path)
+                elif not arrivals.postpone(path):
+                    continue
+                if as_json or once:
+                    files[path] = result
+                if not as_json:
+                    _show(result)
+            if once and not arrivals.settling:
+                break
+            time.sleep(min(2, max(0.05, settle / 2)))
+    if as_json:
+        print_json({"files": list(files.values())})
+    if once and (not reachable or any(file["status"] == "failed" for file in files.values())):
+        raise typer.Exit(1)
+
+
+def _take(opened: Workspace, path: Path, request: Request) -> dict[str, Any]:
+    from fabsleuth.imaging import batch, library, pipeline
+
+    report = opened.ingest(path)
+    result: dict[str, Any] = report.files[0].model_dump() | {"images": []}
+    for notice in report.notices:
+        say(notice, aside=True, fg="yellow")
+    if result["kind"] == library.KIND and result["status"] != "failed":
+        try:
+            done = pipeline.inspect(opened.lab, library.ImageFile(path, path), request)
+            result["images"] = [batch.image_row(case) for case in done]
+        except (InputError, Unavailable, OSError) as error:
+            result |= {"status": "failed", "message": str(error)}
+    return result
+
+
+def _show(result: dict[str, Any]) -> None:
+    for row in result["images"]:
+        say_result(row)
+    if not result["images"]:
+        line = f"{result['status']:<17}{Path(result['path']).name}  {result['message']}"
+        say(line, fg="red" if result["status"] == "failed" else None)
