@@ -56,10 +56,12 @@ def test_a_slow_tool_is_left_behind(lab, monkeypatch):
 
 @pytest.fixture
 def suspended(tmp_path):
-    with ModelServer(Call("calculate", {"expression": "1"}), OPEN, "") as server:
-        with Workspace(tmp_path / "w", agent={"opening": False}, **server.settings) as workspace:
-            run = workspace.ask("Open a job for the open pin.")
-            assert (run.status, job_count(workspace.lab)) == ("needs_review", 0)
+    with (
+        ModelServer(OPEN) as server,
+        Workspace(tmp_path / "w", agent={"opening": False}, **server.settings) as workspace,
+    ):
+        run = workspace.ask("Open a job for the open pin.")
+        assert (run.status, job_count(workspace.lab)) == ("needs_review", 0)
     return tmp_path / "w", run
 
 
@@ -120,12 +122,14 @@ def test_a_process_killed_after_its_ticket_leaves_a_run_that_resumes(tmp_path):
         "w = Workspace(sys.argv[1], model='openai:x', model_url=sys.argv[2], agent={'opening': False});"
         "print(w.ask('Open a job.').ticket, flush=True); time.sleep(60)"
     )
-    with ModelServer(OPEN) as server:
-        with subprocess.Popen(
+    with (
+        ModelServer(OPEN) as server,
+        subprocess.Popen(
             [sys.executable, "-c", script, tmp_path, server.url], stdout=subprocess.PIPE
-        ) as child:
-            ticket = int(child.stdout.readline())
-            child.kill()
+        ) as child,
+    ):
+        ticket = int(child.stdout.readline())
+        child.kill()
     with Workspace(tmp_path) as workspace:
         workspace.reviews.decide(ticket, "approve", "Kim")
     with Workspace(tmp_path) as workspace:
@@ -136,8 +140,8 @@ def test_a_process_killed_after_its_ticket_leaves_a_run_that_resumes(tmp_path):
 @pytest.mark.parametrize(
     "query",
     [
-        "SELECT round(100.0 * count(*) FILTER (WHERE passed) / count(*), 1) FROM parts WHERE hard_bin IN (7, 12)",
-        "SELECT lot, avg(CASE WHEN x > 17 THEN 1 ELSE 0 END) FROM parts WHERE lot = 'A123' GROUP BY 1 LIMIT 25",
+        "SELECT round(100.0 * sum(passed::INT) / count(*), 1) FROM parts WHERE hard_bin IN (7, 12)",
+        "SELECT avg(CASE WHEN x > 17 THEN 1 ELSE 0 END) FROM parts WHERE lot = 'A123' GROUP BY 1 LIMIT 25",
         "SELECT quantile_cont(value, 0.95) FROM results WHERE value BETWEEN 0.1 AND 9.5",
     ],
 )

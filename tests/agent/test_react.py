@@ -46,7 +46,8 @@ def test_a_failing_model_becomes_a_notice(ask):
 
 def test_a_capable_models_calls_run_and_its_sentences_are_the_answer(ask, small_lab):
     a, b = (small_lab[1].lots[lot].counts.yield_pct for lot in ("A102", "A104"))
-    answer = f"Lot A102 came in at {a:.1f} % [E1], and lot A104 at {b:.1f} % [E2]. The gap is {abs(a - b):.2f} points [E3]."
+    answer = f"Lot A102 came in at {a:.1f} % [E1], and lot A104 at {b:.1f} % [E2]. "
+    answer += f"The gap is {abs(a - b):.2f} points [E3]."
     script = [
         [Call("yield_summary", {"lots": ["A102"]}), Call("yield_summary", {"lots": "A104"})],
         Call("calculate", {"expression": "E1.yield_pct[0] - E2.yield_pct[0]"}),

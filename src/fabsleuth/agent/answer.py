@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import zip_longest
 
 from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.opening import Opening
@@ -25,13 +26,16 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
 
         # What the opening found is never lost: it is added where the model's sentences leave it out.
         repeats = verifier(executor).repeats
-        missed = [item for item in opening.evidence if not repeats(facts, _summary(item)[0][0].text)]
-        own = [facts[:CONCLUSION_SENTENCES], facts[CONCLUSION_SENTENCES:]]
-        leading = [item for item in missed if item in opening.leading and opening.confident]
-        paragraphs = (
-            _summaries(leading, leading) + own + _summaries([i for i in missed if i not in leading], [])
-        )
-        used = [item for item in run.evidence if item.id in cited or item in missed]
+        missed = [item for item in opening.leading if not repeats(facts, _summary(item)[0][0].text)]
+        leading = missed if opening.confident else []
+        rest = _summaries([item for item in opening.evidence if item not in leading], [])
+        paragraphs = [
+            *_summaries(leading, leading),
+            facts[:CONCLUSION_SENTENCES],
+            facts[CONCLUSION_SENTENCES:],
+            *([claim for claim in claims if not repeats(facts, claim.text)] for claims in rest),
+        ]
+        used = [item for item in run.evidence if item.id in cited | opened]
     else:
         used = opening.evidence + later
         paragraphs = _summaries(used, opening.leading or used[:1])
@@ -40,21 +44,23 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
     refused = opening.refusal if opening.refusal and (opening.confident or not paragraphs) else None
     if not paragraphs and not refused:
         refused = "The lab's data and tools do not answer this."
-    caveats = [Claim(text=text, evidence=[item.id]) for item in used for text in item.finding.caveats]
+    caveats = [
+        Claim(text=text, evidence=[item.id])
+        for item in used
+        for text in sentences(" ".join(item.finding.caveats))
+    ]
     paragraphs = _without_repeats([*paragraphs, caveats])
     scopes = dict.fromkeys(item.finding.scope.rstrip(".") for item in used if item.finding.scope)
     reading = [*([f"Read as: {'; '.join(scopes)}."] if scopes else []), *opening.notes]
 
-    blocks = [escape(refused or ""), *(" ".join(map(_cite, claims)) for claims in paragraphs)]
+    blocks = [escape(refused or ""), *(_paragraph(claims, n == 0) for n, claims in enumerate(paragraphs))]
     blocks.append(escape(" ".join(reading)))
     if refused and opening.suggestions:
         blocks.append(
             "Questions that it can answer:\n" + "\n".join(f"- {escape(q)}" for q in opening.suggestions)
         )
     if hypotheses:
-        blocks.append(
-            f"*The model's hypothesis, not from the lab's data:* {' '.join(map(_cite, hypotheses))}"
-        )
+        blocks.append(f"*The model's hypothesis, not from the lab's data:* {_paragraph(hypotheses)}")
     run.status = "cannot_answer" if refused else "answered"
     run.claims = [claim for claims in paragraphs for claim in claims] + hypotheses
     run.answer = "\n\n".join(filter(None, blocks))
@@ -92,7 +98,18 @@ def _without_repeats(paragraphs: Iterable[list[Claim]]) -> list[list[Claim]]:
     return kept
 
 
-def _cite(claim: Claim) -> str:
-    marks = "".join(f" [{name}]" for name in claim.evidence)
-    text = escape(claim.text)
-    return f"{text}{marks}" if text.endswith((":", "?", '"')) else f"{text.rstrip('.')}{marks}."
+def _paragraph(claims: list[Claim], cite_each: bool = False) -> str:
+    """Sentences in a row that rest on the same evidence cite it once. A numbered one starts a line."""
+    text = ""
+    for claim, following in zip_longest(claims, claims[1:]):
+        ends_line = following is None or re.match(r"\d+\. ", following.text)
+        sentence = escape(claim.text)
+        if claim.evidence and (cite_each or ends_line or following.evidence != claim.evidence):
+            marks = " ".join(f"[{name}]" for name in claim.evidence)
+            sentence = (
+                f"{sentence} {marks}"
+                if sentence.endswith((":", "?", '"'))
+                else f"{sentence.rstrip('.')} {marks}."
+            )
+        text += sentence + ("\n" if ends_line else " ")
+    return text.strip()

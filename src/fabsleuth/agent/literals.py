@@ -17,7 +17,7 @@ _HARMLESS = re.compile(
     | \bin\s*\(\s*{_VALUE}(?:\s*,\s*{_VALUE})*\s*\)
     | \b(?:group|order)\s+by(?:[\s,]|\d+|asc|desc)+
     | \b(?:decimal|numeric)\s*\([\d\s,]+\)
-    | (?<=quantile_cont)\(\w+,\s*{_NUMBER}\) | (?<=quantile_disc)\(\w+,\s*{_NUMBER}\) | (?<=quantile)\(\w+,\s*{_NUMBER}\)
+    | quantile\w*\([\w.]+,\s*{_NUMBER}\)
     """,
     re.IGNORECASE | re.VERBOSE,
 )

@@ -26,9 +26,7 @@ def ingest(
     paths: Annotated[list[Path], typer.Argument(help="Files or folders.")],
     kind: Annotated[
         str | None,
-        typer.Option(
-            help="Settles doubt: jobs, datalog, limits, etest, history, changes, genealogy, chip_ids or document."
-        ),
+        typer.Option(help="jobs, datalog, limits, etest, history, changes, genealogy, chip_ids or document."),
     ] = None,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,

@@ -131,14 +131,15 @@ class Chat:
             )
 
     def _explain(self, error: Exception) -> Unavailable:
-        detail = " ".join(str(error).split())[:300] or type(error).__name__
+        status, body = getattr(error, "status_code", None), getattr(error, "body", None)
+        said = f"HTTP {status}, {body.get('message', body)}" if isinstance(body, dict) else str(error)
+        detail = " ".join(said.split())[:300] or type(error).__name__
         if self.endpoint.key:
             detail = detail.replace(self.endpoint.key, "…")
         text = f"The model {self.endpoint} failed: {detail}"
         if isinstance(error, exceptions.ModelContextWindowExceededError):
             return TooLong(text)
         # llama.cpp answers 500 where it was started without support for tools.
-        status = getattr(error, "status_code", None)
         unsupported = isinstance(error, exceptions.ModelFeatureUnsupportedError)
         if unsupported or status in (400, 422, 501) or (status == 500 and "tool" in detail):
             return Refused(text)

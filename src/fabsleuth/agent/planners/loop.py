@@ -44,6 +44,8 @@ class Loop:
         task: What to find out. It is never trimmed.
         tools: The tools on offer, the likeliest first.
         role: Further instructions, such as a specialist's brief.
+        settled: Whether the evidence is known to cover the task. A model with no native calls then spends
+            no turn on choosing a tool.
     """
 
     executor: Executor
@@ -51,6 +53,7 @@ class Loop:
     task: str
     tools: list[Tool]
     role: str = ""
+    settled: bool = False
     _turns: list[tuple[Message, list[Observed]]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -90,7 +93,7 @@ class Loop:
 
     def _native_turn(self) -> Message:
         root = self.executor.lab.root
-        instructions = f"{prompt(root, 'react', answering=prompt(root, 'answer'))}\n{self.role}".strip()
+        instructions = f"{prompt(root, 'react')}\n{self.role}".strip()
         offered = offers.native_offers(self.executor, self.tools, self._window * 2 // 5)
         history = self._history(self._room(instructions) - offers.size(offered))
         try:
@@ -112,6 +115,8 @@ class Loop:
         return Message("assistant", reply.text, reply.calls[:MOST_CALLS_A_TURN], reply.cut_off)
 
     def _json_turn(self) -> Message:
+        if self.settled:
+            return Message("assistant", "")
         evidence = self.executor.run.evidence
         tried = {item.call.name for _, observed in self._turns for item in observed}
         tools = self.tools[: SHORTLIST + len(tried) + (self._window > 8192) * 2]

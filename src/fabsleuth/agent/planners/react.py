@@ -10,5 +10,6 @@ from fabsleuth.models.chat import Chat
 
 
 def plan(executor: Executor, opening: Opening, chat: Chat) -> list[Claim]:
-    draft = Loop(executor, chat, opening.task, working_tools(executor, opening.shortlist)).run()
+    tools = working_tools(executor, opening.shortlist)
+    draft = Loop(executor, chat, opening.task, tools, settled=opening.confident and not opening.notes).run()
     return conclude(executor, chat, opening.task, draft)

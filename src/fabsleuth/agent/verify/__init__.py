@@ -53,7 +53,7 @@ class Verifier:
         return checked
 
     def repeats(self, claims: Sequence[Claim], sentence: str) -> bool:
-        """Whether the claims carry a finding's sentence: its leading figure and the names new to the asker."""
+        """Whether the claims carry a finding's sentence: its leading figure and a name that it picks."""
         said = " ".join(claim.text for claim in claims)
         subject = set().union(*(support.subject for support in self._supports.values()))
         lead = self._reader.numbers(sentence)[:1]
@@ -69,8 +69,10 @@ class Verifier:
         if missing := [name for name in cited if name not in self._supports]:
             return f"there is no evidence {missing[0]}"
         labelled = re.match(r"(?i)(hypothesis|my guess|general knowledge)\W+", text)
+        text = text[labelled.end() :] if labelled else text
         problem = "it cites no evidence"
-        if not labelled:
+        # Small models put the label on plain facts too.
+        if not labelled or self._reader.numbers(text):
             # A sentence that forgot its citation may still be true of one piece of evidence.
             for ids in [cited] if cited else [[name] for name in self._supports]:
                 found = self._fault(text, [self._supports[name] for name in ids])
@@ -78,7 +80,7 @@ class Verifier:
                     return Claim(text=text, evidence=ids)
                 problem = found
         if labelled or cue("hedge").search(text):
-            return self._hypothesis(text[labelled.end() :] if labelled else text)
+            return self._hypothesis(text)
         return problem
 
     def _hypothesis(self, text: str) -> Claim | str:
@@ -168,7 +170,10 @@ class Verifier:
 def _plain_text(reply: str) -> str:
     """The reply without Markdown's headings, bullets and emphasis."""
     reply = re.sub(
-        r"(?m)^\s*(#+ .*|[-*•] |\d+[.)] |(final )?answer:)", "", reply[:40_000], flags=re.IGNORECASE
+        r"(?m)^\s*(#+ .*|[-*•] |\d+[.)] |((final )?answer|evidence|conclusion):)",
+        "",
+        reply[:40_000],
+        flags=re.IGNORECASE,
     )
     return re.sub(r"\*\*|`", "", reply)
 

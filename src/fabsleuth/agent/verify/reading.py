@@ -42,11 +42,13 @@ _ATOM = r"""
     (?P<date>\d{4}-\d\d(?:-\d\d)?)(?:[T\ ]\d\d:\d\d(?::[\d.]+)?)?
     | \b(?P<kinds>bin|site|wafer|slot)s\ (?P<list>W?\d+(?:(?:,\ |,?\ and\ )W?\d+\b(?![.,]\d|\ ?%%))+)
     | \b(?:[hs]b?)?(?P<kind>%(kinds)s)[\ =\#]{0,3}W?(?P<index>-?\d+)\b(?![.,]\d|\ ?%%|-\w)
+    | (?<![\w.])(?P<degrees>-?\d+)(?:\ ?°C|(?-i:C))\b
     | \bW(?P<wafer>\d{1,2})\b(?![-.]\w)
     | (?<![\w.])(?P<known>%(known)s)(?!\w|[-.]\w)
     | (?P<about>(?:about|roughly|around|approximately|nearly|~)\ ?)?
       (?<![\w.])(?P<number>[-−]?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?:e[-+]?\d+)?|\b(?:%(spelt)s)\b)
-      (?:\ ?(?P<percent>%%|percent\b|per\ cent\b)|\ ?(?-i:(?P<prefix>[GMkmµμunpf])?(?P<unit>V|A|s|Hz|[Oo]hms?|Ω|F|W|m))\b
+      (?:\ ?(?P<percent>%%|percent\b|per\ cent\b)
+      |\ ?(?-i:(?P<prefix>[GMkmµμunpf])?(?P<unit>V|A|s|Hz|[Oo]hms?|Ω|F|W|m))\b
       |[°x×Cσ]{0,2}(?![\w]|\.\d))
     | (?P<code>\b(?=[\w.-]*[\d_])\w+(?:[-.]\w+)*|(?-i:\b[A-Z]{3,}\b))
 """
@@ -136,6 +138,8 @@ class Reader:
 
 
 def _names(atom: re.Match[str]) -> set[str]:
+    if atom["degrees"]:
+        return {f"{atom['degrees']} °c"}
     if atom["list"]:
         return {numbered(atom["kinds"], index) for index in re.findall(r"\d+", atom["list"])}
     if atom["kind"] or atom["wafer"]:

@@ -72,7 +72,7 @@ class Support:
         ]
 
     def find(self, number: Number, owners: set[str], label: str) -> Cell | None:
-        """The cell that a claimed figure repeats, if it belongs to these names and means what `label` says."""
+        """The cell that a claimed figure repeats, if it has these names and means what `label` says."""
         if not owners <= self.names or re.search(r"(?i)\bnot $", number.before):
             return None
         owners = owners - self.subject
@@ -118,6 +118,8 @@ class Support:
     def _cell_names(self, column: str, value: Any) -> set[str]:
         if isinstance(value, list):
             return {name for item in value for name in self._cell_names(column.removesuffix("s"), item)}
+        if column == "temperature" and isinstance(value, int | float):
+            value = f"{value:g} °C"
         kind = column.removesuffix("_key").rpartition("_")[2]
         names = self._reader.names(value) if isinstance(value, str) else set()
         if kind in NUMBERED and (index := re.search(r"(?:^-)?\d+$", str(value))):
