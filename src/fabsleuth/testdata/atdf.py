@@ -146,14 +146,14 @@ class _Converter:
 
     def convert(self, line: bytes, whole: bool) -> bytes:
         name, fields = line[:3].upper(), line[4:].split(self.separator)
-        # A last line with fewer fields than its type had was cut off. A stray byte tells the reader so.
+        # A last line with fewer fields than its type had was cut off.
         if (
             not whole
             and name != b"MRR"
             and name not in _UNUSED
             and len(fields) < self.widths.get(name, _MOST_FIELDS)
         ):
-            return b"\1"
+            raise CutOff("The last record is cut off.")
         self.widths[name] = len(fields)
         if line[3:4] != b":":
             raise ValueError(line)
@@ -187,13 +187,13 @@ class _Converter:
     def _ptr(self, fields: list[bytes]) -> bytes:
         number, name, value = int(fields[0]), fields[6], fields[3].strip()
         flags = _flags(fields[4], fields[5], fields[8]) | (0 if value else _NO_RESULT)
-        power, limits, unit = self._limits(number, name, *fields[9:12])
+        power, limits, unit = self._limits(number, name, fields[9:12])
         start = struct.pack("<IBBHf", number, *self._place(fields[1], fields[2]), flags, _real(value, power))
         return start + _text(name) + b"\0" + (limits + unit if limits else b"")
 
     def _mpr(self, fields: list[bytes]) -> bytes:
         number, name, values, pins = int(fields[0]), fields[7], _items(fields[4]), _items(fields[16])
-        power, limits, unit = self._limits(number, name, *fields[10:13], always=bool(pins))
+        power, limits, unit = self._limits(number, name, fields[10:13], always=bool(pins))
         flags = _flags(fields[5], fields[6], fields[9])
         body = struct.pack(
             "<IBBHHH", number, *self._place(fields[1], fields[2]), flags, len(pins), len(values)
@@ -214,12 +214,13 @@ class _Converter:
         return start + bytes(32) + b"".join(_text(fields[at]) for at in (5, 6, 19, 20))
 
     def _limits(
-        self, number: int, name: bytes, unit: bytes, low: bytes, high: bytes, always: bool = False
+        self, number: int, name: bytes, stated: list[bytes], always: bool = False
     ) -> tuple[int, bytes, bytes]:
         """The unit's power of ten, the STDF fields from OPT_FLAG to the limits, and the unit.
 
         A field that is empty in a test's first record is absent; in a later one, it is the first's.
         """
+        unit, low, high = stated
         known = self.powers.get((number, name))
         if not (unit or low or high or always):
             return self.powers.get((number, b""), 0) if known is None else known, b"", b""

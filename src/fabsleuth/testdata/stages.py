@@ -46,7 +46,8 @@ _MATCH = """
     candidates AS (
         SELECT u.part_id, d.die, 1 AS way FROM units u JOIN dies d USING (chip_id)
         UNION ALL
-        SELECT u.part_id, d.die, 2 FROM units u JOIN chips c ON upper(c.chip_id) = coalesce(u.chip_id, u.serial)
+        SELECT u.part_id, d.die, 2 FROM units u
+        JOIN chips c ON upper(c.chip_id) = coalesce(u.chip_id, u.serial)
         JOIN family f ON f.earlier = upper(c.lot)
         JOIN dies d ON d.lot_key = f.later AND d.wafer_key = c.wafer_key AND d.x = c.x AND d.y = c.y
         UNION ALL
@@ -56,7 +57,8 @@ _MATCH = """
     -- An id that two dies share, such as that of a blank fuse, identifies neither.
     matches AS (
         SELECT part_id, arg_min(die, way) AS die FROM (
-            SELECT part_id, way, min(die) AS die FROM candidates GROUP BY part_id, way HAVING count(DISTINCT die) = 1
+            SELECT part_id, way, min(die) AS die FROM candidates
+            GROUP BY part_id, way HAVING count(DISTINCT die) = 1
         ) GROUP BY part_id
     )
     SELECT u.part_id, u.product, u.stage, u.lot, u.passed, u.hard_bin, u.hard_bin_name,
@@ -152,7 +154,7 @@ class Paired:
     sampled: bool
 
     def common(self) -> list[tuple[int, int]]:
-        """The columns of tests with one name and unit at both stages, and one number if the name is not unique."""
+        """The columns of tests with one name and unit at both stages, and one number if names repeat."""
         at_sort: dict[tuple[str, str], list[int]] = {}
         for column, test in enumerate(self.sort_tests):
             at_sort.setdefault(_identity(test), []).append(column)
@@ -183,7 +185,7 @@ class Paired:
         }
 
     def warnings(self) -> list[Row]:
-        """How each sort test differs in the units that later failed, among the dies of one wafer; best first."""
+        """How each sort test differs in the units that later failed, within their wafers; best first."""
         from scipy.special import stdtr
         from scipy.stats import rankdata
 
@@ -253,7 +255,8 @@ def _matrix(
     known = {test["test_id"]: test for test in tests}
     cells = selection.arrays(
         """SELECT part_id, test_id, avg(value) AS value FROM results
-           WHERE value IS NOT NULL AND part_id IN (SELECT unnest($parts)) AND test_id IN (SELECT unnest($tests))
+           WHERE value IS NOT NULL AND part_id IN (SELECT unnest($parts))
+             AND test_id IN (SELECT unnest($tests))
            GROUP BY part_id, test_id ORDER BY part_id""",
         parts=parts.tolist(),
         tests=list(known),

@@ -230,7 +230,8 @@ def _kin(lot: str, relatives: list[Row]) -> str:
 
 
 def _change(change: Row) -> str:
-    return f"{change['time']:%Y-%m-%d}, {', '.join(filter(None, [change['area'], change['tool'], change['description']]))}"
+    parts = [f"{change['time']:%Y-%m-%d}", change["area"], change["tool"], change["description"]]
+    return ", ".join(filter(None, parts))
 
 
 def _changes(changes: list[Row], wanted: Filter) -> str:
@@ -238,7 +239,8 @@ def _changes(changes: list[Row], wanted: Filter) -> str:
         return f"No change is recorded{wanted}."
     latest = changes[-_MOST_ITEMS_TOLD:]
     which = f"; the latest {len(latest)} are" * (len(latest) < len(changes))
-    return f"{count(len(changes), 'change is', 'changes are')} recorded{wanted}{which}: {'; '.join(map(_change, latest))}."
+    told = "; ".join(map(_change, latest))
+    return f"{count(len(changes), 'change is', 'changes are')} recorded{wanted}{which}: {told}."
 
 
 def _changes_before(visits: list[Row], changes: list[Row]) -> str:
@@ -250,10 +252,8 @@ def _changes_before(visits: list[Row], changes: list[Row]) -> str:
         return recent and bool(mine) and header_key(mine) == header_key(theirs or "")
 
     near = [_change(change) for change in changes if any(touches(change, visit) for visit in visits)]
-    return (
-        f"Changes on its route in the {_RECENT.days} days before it came: {'; '.join(near[:_MOST_ITEMS_TOLD])}."
-        * bool(near)
-    )
+    told = "; ".join(near[:_MOST_ITEMS_TOLD])
+    return f"Changes on its route in the {_RECENT.days} days before it came: {told}." if near else ""
 
 
 def _of_tools(lab: Lab, wanted: Filter, changes: pa.Table) -> Finding:

@@ -52,7 +52,7 @@ class Medians:
         ]
 
     def find(self, text: str) -> list[int]:
-        """The parameters of this name, in any case and punctuation, or else those whose name starts with it."""
+        """The parameters of this name, in any case and punctuation, or else those that start with it."""
         wanted, keys = header_key(text), [header_key(row["parameter"]) for row in self.parameters]
         exact = [index for index, key in enumerate(keys) if key == wanted]
         found = exact or [
@@ -105,7 +105,11 @@ def wafer_medians(etest: pa.Table) -> Medians:
     return Medians(
         etest.select(["lot", "wafer_key", "recorded_lot", "product", "time"]).take(first_wafers).to_pylist(),
         etest.select(["parameter", "unit"]).take(first_parameters).to_pylist(),
-        *(matrix.reshape(shape) for matrix in (values, lows, highs, sites, beyond)),
+        values.reshape(shape),
+        lows.reshape(shape),
+        highs.reshape(shape),
+        sites.reshape(shape),
+        beyond.reshape(shape),
     )
 
 

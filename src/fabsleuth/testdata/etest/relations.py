@@ -45,8 +45,8 @@ def relate(lab: Lab, response: Response, parameter: str | None, top: int) -> Fin
         lead += f" {_effect(screen, response, best)}"
     else:
         none = f"None of the {screened} goes" if len(screen.associations) > 1 else f"{best.name} does not go"
-        closest = f"the closest is {best.name} " * (len(screen.associations) > 1)
-        lead = f"{none} with {response.name} in {cohort.subject} beyond chance{'; ' * bool(closest) or ' '}{closest}({_strength(best)})."
+        closest = f"; the closest is {best.name}" * (len(screen.associations) > 1)
+        lead = f"{none} with {response.name} in {cohort.subject} beyond chance{closest} ({_strength(best)})."
     columns = [screen.column(found.name) for found in screen.associations]
     together = _coincidences(screen, response, columns, settings.pat_sigmas)
     caveats = _caveats(screen, response, real, lots)
@@ -60,7 +60,7 @@ def relate(lab: Lab, response: Response, parameter: str | None, top: int) -> Fin
     return Finding(
         summary=paragraphs(
             f"{lead} {together}",
-            f"Wafer medians of {screened} were screened on ranks over {size}, between lots and within them, at "
+            f"Wafer medians of {screened} were screened on ranks over {size}, between and within lots, at "
             f"a false discovery rate of {100 * settings.significance:g} %.",
         ),
         rows=[_row(screen, found, found in real) | cohort.columns for found in screen.associations[:top]],
@@ -117,7 +117,8 @@ def _effect(screen: Screen, response: Response, found: Association) -> str:
     middle = np.mean if len(np.unique(screen.response)) <= 2 else np.median
     thirds = np.array_split(pairs[np.argsort(pairs[:, 0])], 3)
     low, mid, high = (
-        f"{response.say(float(middle(third[:, 1])))} at {screen.medians.say(column, float(np.median(third[:, 0])))}"
+        f"{response.say(float(middle(third[:, 1])))} at "
+        f"{screen.medians.say(column, float(np.median(third[:, 0])))}"
         for third in thirds
     )
     shape = (
@@ -157,13 +158,15 @@ def _caveats(screen: Screen, response: Response, real: list[Association], lots: 
     best = real[0]
     if twins := screen.twins(best.name, [found.name for found in real]):
         caveats.append(
-            f"{best.name} is confounded with {listing(twins, 4)}: they move together, and the data cannot part them."
+            f"{best.name} is confounded with {listing(twins, 4)}: they move together, so the data "
+            "cannot part them."
         )
     times = [row["tested_at"].toordinal() if row["tested_at"] else np.nan for row in response.rows]
     series = {"parameter": screen.values[:, screen.column(best.name)], "response": screen.response}
     drifting = [found for found in screen_numbers(times, series) if abs(found.rho) > _IN_STEP_WITH_TIME]
     if best.unit == "between lots" and len(drifting) == 2:
         caveats.append(
-            f"Both {best.name} and {response.name} move with time, so anything else that changed then is confounded with it."
+            f"Both {best.name} and {response.name} move with time, so anything else that "
+            "changed then is confounded with it."
         )
     return [*caveats, "A correlation does not prove a cause: confirm it with a split lot."]

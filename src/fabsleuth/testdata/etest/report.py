@@ -163,7 +163,8 @@ def _level(group: Group, level: Row, column: int, subject: str) -> str:
     say = partial(group.medians.say, column)
     text = f"At e-test, {level['parameter']} in {subject} has a median of {say(level['median'])}"
     if level["wafers"] > 1:
-        text += f", from {say(level['lowest_wafer'])} to {say(level['highest_wafer'])} over {level['wafers']:,} wafers"
+        text += f", from {say(level['lowest_wafer'])} to {say(level['highest_wafer'])} "
+        text += f" over {level['wafers']:,} wafers"
     if len(group.reference) < len(group.rows) and np.isfinite(usual := group.usual()[column]):
         text += f", against {say(usual)} in {len(group.lots(group.reference)):,} other lots"
     limits = [f"{end} limit {say(level[end])}" for end in ("low", "high") if level[end] is not None]

@@ -27,7 +27,7 @@ FEWEST_OTHER_LOTS = 4
 
 @dataclass(frozen=True)
 class Group:
-    """The wafers of one product, as rows of `medians`. Those in scope are `judged`, against the `reference`."""
+    """One product's wafers, as rows of `medians`. Those in scope are `judged` against the `reference`."""
 
     medians: Medians
     product: str | None
@@ -89,7 +89,7 @@ class Group:
 
 
 def groups(lab: Lab, medians: Medians, scope: Scope) -> list[Group]:
-    """The products that have a wafer in scope, largest first. Products may have other targets, so never mix."""
+    """The products that have a wafer in scope, largest first. Their targets differ, so they never mix."""
     tested = _tested(lab, {wafer["lot"] for wafer in medians.wafers})
     times = {lot: found["tested_at"] for lot, found in tested.items()}
     products = [wafer["product"] or tested[wafer["lot"]]["product"] for wafer in medians.wafers]

@@ -51,7 +51,7 @@ def kind_of(table: Table) -> str | None:
     if not log.is_long and not log.has("lot") and _lists_limits(lay_out(table, "limits")):
         return "limits"
     if measured and not totals and not binned:
-        if log.has("x"):
+        if log.has("x") and log.looks_like(log.fields["x"], r"^[+-]?\d+([.,]0+)?$"):
             if log.has("lot", "wafer"):
                 raise _doubt(table, "datalog", "etest", "it has x and y, but no bin, part or site column")
             return "datalog"

@@ -42,12 +42,14 @@ class Layout:
         table: Only the rows of data. A fact above the header, such as "Lot: A1", has become a column.
         fields: The column of each field that was found.
         test_rows: For tests in columns, the rows that give their "low", "high", "unit" and "number".
+        width: How many columns the file itself has.
     """
 
     kind: str
     table: Table
     fields: dict[str, int]
     test_rows: dict[str, list[str]]
+    width: int
 
     def has(self, *fields: str) -> bool:
         return all(field in self.fields for field in fields)
@@ -67,6 +69,16 @@ class Layout:
                 f"{self.table.name} has no {' or '.join(choices)} column, which {self.kind} needs. Name one "
                 f'under [columns.{self.kind}] in fabsleuth.toml, as {choices[0]} = "Header".'
             )
+
+    def refuse_overflow(self) -> None:
+        """A cell past the last header means that an unquoted separator has shifted its row."""
+        table = self.table
+        named = [column for column, text in enumerate(table.header[: self.width]) if text]
+        for column in range(max(named, default=0) + 1, 0 if table.typed else self.width):
+            if (row := pc.index(table.text(column).is_valid(), True).as_py()) >= 0:
+                raise table.error(
+                    row, column, "is past the last header; a cell may hold an unquoted separator"
+                )
 
     def text(self, field: str) -> pa.Array:
         return (
@@ -174,7 +186,7 @@ def lay_out(table: Table, kind: str) -> Layout:
         header = [text or name for text, name in zip(header, table.header, strict=True)]
     body = table.headed_at(end - here - 1) if end > here else table
     body = _with_facts(_without_footer(replace(body, header=header)), rows[: min(at, end)], kind)
-    layout = Layout(kind, body, match_headers(body.header, usual, own), test_rows)
+    layout = Layout(kind, body, match_headers(body.header, usual, own), test_rows, len(header))
     return replace(layout, fields=_fitting(layout, own))
 
 
@@ -211,8 +223,9 @@ def _fitting(layout: Layout, own: Collection[str]) -> dict[str, int]:
     move("x", None, lambda _: "y" not in fields)
     move("y", None, lambda _: "x" not in fields)
     move("child", "fab_lot", lambda _: "parent" not in fields)
+    move("fab_lot", "child", lambda _: "parent" in fields)
     if layout.kind == "datalog" and not layout.is_long:
-        move("unit", "serial", lambda _: True)
+        move("unit", "serial", lambda column: layout.looks_like(column, r"\d$"))
     return fields
 
 

@@ -56,6 +56,7 @@ def load(lab: Lab, path: Path, tables: list[Table], kind: str) -> Loaded:
     logs: list[Log] = []
     found: dict[str, list[pa.Table]] = defaultdict(list)
     for layout in _layouts(tables, kind, notes):
+        layout.refuse_overflow()
         if layout.kind == "datalog":
             logs.append(read_log(layout, notes))
         else:
@@ -69,7 +70,8 @@ def load(lab: Lab, path: Path, tables: list[Table], kind: str) -> Loaded:
     else:
         loaded = _load_context(lab, path, kind, digest, context, notes)
     if "limits" in context and (judged := rejudge(lab)):
-        loaded.message += f" Applied to {count(judged, 'datalog')} loaded before."
+        message = f"{loaded.message} Applied to {count(judged, 'datalog')} loaded before."
+        return loaded.model_copy(update={"message": message})
     return loaded
 
 

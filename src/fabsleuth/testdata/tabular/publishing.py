@@ -147,7 +147,7 @@ def _retested_serials(parts: pa.Table) -> NDArray[np.bool_]:
     """A serial that comes again is a retest if mostly rejects come again. Otherwise the count restarted."""
     unit = codes(*parts.select(["lot", "wafer", "stage", "serial"]).columns)[0]
     known = parts["serial"].is_valid().to_numpy() & parts["x"].is_null().to_numpy()
-    again = known & (turns(unit) > 1)
+    again: NDArray[np.bool_] = known & (turns(unit) > 1)
     came_back = np.isin(unit, unit[again]) & ~again
     rejected = ~parts["passed"].fill_null(True).to_numpy()
     return again & bool(again.any() and rejected[came_back].mean() >= _SHARE_OF_REJECTS)

@@ -234,7 +234,7 @@ def _column_tests(layout: Layout, columns: list[int]) -> list[Row]:
             raise InputError(
                 f"{table.name}: {what} {table.header[columns[bad.index]]}, {bad.problem}."
             ) from None
-    tests = pa.table(found | {"unit": units}).to_pylist()
+    tests: list[Row] = pa.table(found | {"unit": units}).to_pylist()
     for test, (name, number, _) in zip(tests, parts, strict=True):
         test |= {
             "name": name,

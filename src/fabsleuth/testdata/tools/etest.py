@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-import numpy as np
 
 from fabsleuth.core.errors import CannotAnswer, UsageError
 from fabsleuth.core.finding import Finding
@@ -40,7 +39,7 @@ def etest_correlation(
     first_pass: bool = False,
     top: Top = 10,
 ) -> Finding:
-    """Find which e-test (PCM, WAT) parameters go with yield, a bin, a test or a wafer pattern, across lots and wafers.
+    """Find which e-test (PCM, WAT) parameters go with yield, a bin, a test or a wafer pattern.
 
     Args:
         parameter: One e-test parameter. Without it, all are screened.
@@ -84,7 +83,7 @@ def _add_what_stands_out(lab: Lab, scope: Scope, parameter: str | None, finding:
 
 @tool(needs=[context.ETest])
 def etest_summary(lab: Lab, scope: Scope, parameter: str | None = None, top: Top = 6) -> Finding:
-    """Show e-test (PCM, WAT) values, the wafers that are outliers or out of limits, and whether a parameter moved over time.
+    """Show e-test (PCM, WAT) values, outlier and out-of-limit wafers, and whether a parameter has moved.
 
     Args:
         parameter: One e-test parameter. Without it, all are checked.
@@ -94,7 +93,7 @@ def etest_summary(lab: Lab, scope: Scope, parameter: str | None = None, top: Top
     columns = medians.find(parameter) if parameter else range(len(medians.parameters))
     found = []
     for group in groups(lab, medians, scope):
-        measured = np.isfinite(medians.values[group.judged]).any(axis=0)
+        measured = medians.sites[group.judged].sum(axis=0)
         mine = [column for column in columns if measured[column]]
         apart = [[column] for column in mine] if parameter and len(mine) <= top else [mine]
         found += [report(group, some, settings, top) for some in apart if some]

@@ -17,7 +17,7 @@ def lot_history(
     since: date | None = None,
     until: date | None = None,
 ) -> Finding:
-    """List a lot's fab steps, tools, splits and related lots, or the lots that a tool ran, or the dated process changes.
+    """List a lot's fab steps, tools, splits and related lots, the lots that a tool ran, or dated changes.
 
     Args:
         lots: Lot ids. With no lot, step or tool, the dated changes are listed.

@@ -35,7 +35,7 @@ _UNMATCHED = (
 
 @tool(needs=[TestData])
 def sort_vs_final(lab: Lab, scope: Scope, test: str | None = None, top: Top = 5) -> Finding:
-    """Compare wafer sort with final test on the same units or lots: yields, escapes and their bins, and how tests correlate.
+    """Compare wafer sort with final test on the same units or lots: yields, escapes, and test correlation.
 
     Args:
         test: Compare this test's readings at the two stages. Without it, all shared tests are compared.
@@ -135,7 +135,8 @@ def _compare(
 def _by_lot(cohort: Cohort, lots: list[Row], alpha: float) -> Finding:
     at_sort, at_final = ([row[column] for row in lots] for column in ("sort_yield_pct", "final_yield_pct"))
     told = [
-        f"lot {row['lot']} yields {percent(row['final_yield_pct'])} at {groupings.stage_name(cohort.stage or '')}, after "
+        f"lot {row['lot']} yields {percent(row['final_yield_pct'])} at "
+        f"{groupings.stage_name(cohort.stage or '')}, after "
         f"{percent(row['sort_yield_pct'])} at sort"
         + f" as lot {listing(row['sort_lots'], 3)}"
         * (row["sort_lots"] != [row["lot"]])
@@ -151,7 +152,8 @@ def _by_lot(cohort: Cohort, lots: list[Row], alpha: float) -> Finding:
     real = found[0].p < alpha
     summary = (
         f"Over {cohort.subject}, final yield (median {percent(float(np.median(at_final)))}) "
-        f"{'goes' if real else 'does not clearly go'} with sort yield (median {percent(float(np.median(at_sort)))}): "
+        f"{'goes' if real else 'does not clearly go'} with sort yield "
+        f"(median {percent(float(np.median(at_sort)))}): "
         f"rank correlation {found[0].rho:.2f}, {chance(found[0].p)}. At the lowest, {told[0]}."
     )
     chart = plots.scatter(
@@ -197,8 +199,8 @@ def _escapes(units: pa.Table, top: int) -> Finding:
     if rejects:
         passing = sum(bool(row["passed"]) for row in rejects)
         lead += (
-            f" {count(len(rejects), 'unit')} had failed sort and should not have been built ({passing:,} passed final "
-            "test): check the pick map's offset and orientation."
+            f" {count(len(rejects), 'unit')} had failed sort and should not have been built "
+            f"({passing:,} passed final test): check the pick map's offset and orientation."
         )
     by_bin = listing((f"{row['escapes']:,} in {bin_label(row)}" for row in bins), top)
     by_wafer = [
@@ -228,7 +230,10 @@ def _tests(readings: Paired, asked: str | None, top: int) -> Finding:
 
     def told(row: Row) -> str:
         shift = "+" * (row["median_shift"] > 0) + quantity(row["median_shift"], row["unit"])
-        return f"{test_label(row)} has a rank correlation of {row['rho']:.2f} between sort and final test over {count(row['units'], 'unit')}, with a median shift of {shift}"
+        return (
+            f"{test_label(row)} has a rank correlation of {row['rho']:.2f} between sort and final test "
+            f"over {count(row['units'], 'unit')}, with a median shift of {shift}"
+        )
 
     (columns, least), most = pairs[0], pairs[-1][1]
     summary = (
@@ -260,13 +265,14 @@ def _warnings(readings: Paired, top: int, alpha: float) -> Finding:
     if not screened:
         return Finding(summary="")
     told = [
-        f"{test_label(row)} ({quantity(row['escapes_median'], row['unit'])} against {quantity(row['others_median'], row['unit'])})"
+        f"{test_label(row)} ({quantity(row['escapes_median'], row['unit'])} against "
+        f"{quantity(row['others_median'], row['unit'])})"
         for row in real
     ]
     summary = (
-        f"At sort, the units that later failed already differed from the others of their wafers in {listing(told)}."
+        f"At sort, the units that later failed differed from their wafers' others in {listing(told)}."
         if real
-        else f"At sort, the units that later failed did not differ beyond chance in {count(len(screened), 'test')} screened."
+        else f"At sort, the units that later failed differed in none of {count(len(screened), 'test')} screened."
     )
     return Finding(
         summary=summary,

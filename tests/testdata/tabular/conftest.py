@@ -1,0 +1,1 @@
+from tests.testdata.tabular.desk import desk  # noqa: F401
