@@ -61,7 +61,7 @@ def seconds(work):
 
 def time_tools(label, home, **scope):
     with Workspace(home) as workspace:
-        final_yield = "SELECT lot, count(*) FILTER (is_final AND passed) / count(*) FILTER (is_first) FROM parts GROUP BY 1"
+        final_yield = "SELECT lot, countif(is_final AND passed) / countif(is_first) FROM parts GROUP BY 1"
         work = {"yield by lot in SQL": lambda: select(workspace.lab, Scope(**scope)).rows(final_yield)}
         work |= {name: lambda name=name: workspace.tool(name, **scope) for name in TOOLS}
         for name, call in work.items():

@@ -98,6 +98,15 @@ def test_rescreens_add_their_good_parts_to_the_first_pass_quantity(lab):
     assert query(lab, "SELECT insertion FROM parts WHERE is_rescreen ORDER BY 1") == [2, 2, 2, 3, 3]
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "rdr"), [("1", "2", b""), (" ", " ", r.record(1, 70, r.pack("HH", 1, 5)))]
+)
+def test_other_marks_of_a_rescreen(lab, first, second, rdr):
+    load(lab, final_test([1, 5, 5], retest=first))
+    load(lab, r.file(rdr, r.part(), time=LATER, retest=second), "b")
+    assert counts(lab) == (3, 1, 2)
+
+
 def test_a_rerun_of_the_whole_lot_cannot_lift_yield_past_all(lab):
     load(lab, final_test([1, 1, 1, 5]))
     load(lab, final_test([1, 1, 1, 1], time=LATER, retest="Y"), "b")

@@ -20,6 +20,7 @@ PIECE_BYTES = 1 << 20
 MOST_LAYERS = 3
 
 _GZIP, _BZIP2, _ZIP = b"\x1f\x8b\x08", b"BZh", b"PK\x03\x04"
+_FAULTS: Any = (zipfile.BadZipFile, zlib.error, igzip_lib.IsalError, EOFError, NotImplementedError)
 _OFFICE_PARTS = {"[Content_Types].xml", "mimetype"}
 
 
@@ -74,7 +75,7 @@ def members(path: Path) -> Iterator[Member]:
                         name = f"{path.name}/{entry.filename}"
                         yield _member(path, name, partial(_open_entry, archive, entry, name), entry.file_size)
                 return
-    yield _member(path, path.name, partial(path.open, "rb"), path.stat().st_size)
+    yield _member(path, path.name, lambda: path.open("rb"), path.stat().st_size)
 
 
 def _hidden(name: str) -> bool:
@@ -91,7 +92,7 @@ def _open_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, name: str) -> 
 def _naming_faults(name: str) -> Iterator[None]:
     try:
         yield
-    except (zipfile.BadZipFile, zlib.error, igzip_lib.IsalError, EOFError, NotImplementedError) as error:
+    except _FAULTS as error:
         raise InputError(f"{name} cannot be unpacked: {error}. Copy or pack it again.") from None
     except OSError as error:
         raise InputError(f"{name} cannot be read: {error.strerror or error}.") from None

@@ -3,13 +3,16 @@ WITH insertions AS NOT MATERIALIZED $insertions,
 staged AS (
     SELECT part_id, datalog_id, sequence, x, y, located, origin, passed, retest, file, digest,
         dense_rank() OVER (ORDER BY lot_key, upper(product), upper(stage), wafer_key) AS run,
-        min(tested_at) OVER (PARTITION BY datalog_id, lot_key, stage, wafer_key) AS started_at,
+        min(tested_at) OVER pass AS started_at,
+        max(finished_at) OVER pass AS ended_at,
         located AND wafer_key IS NOT NULL AS on_map,
         -- A dead part's id reads as all zeros or all ones.
         CASE WHEN NOT on_map AND NOT regexp_full_match(upper(chip_id), '(0X)?([0\W]*|[F\W]*)')
             THEN upper(chip_id) END AS chip,
-        retest > 0 OR flagged AS marked
+        -- Some testers number a lot's passes from 1.
+        retest > min(retest) OVER (PARTITION BY lot_key, upper(product), upper(stage)) OR flagged AS marked
     FROM insertions
+    WINDOW pass AS (PARTITION BY datalog_id, lot_key, stage, wafer_key)
 ),
 runs AS (
     SELECT run,
@@ -40,7 +43,7 @@ ordered AS (
     FROM identified
     WINDOW unit AS (
         PARTITION BY run, within, place, chip
-        ORDER BY started_at NULLS FIRST, retest, file, digest, sequence
+        ORDER BY started_at NULLS FIRST, retest, ended_at, file, digest, sequence
     )
 ),
 rejects AS (

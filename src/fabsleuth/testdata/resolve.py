@@ -109,7 +109,9 @@ def _matching(noun: str, wanted: Sequence[Any], known: Sequence[Any]) -> list[An
 
 
 def _find_lot(connection: sa.Connection, name: str) -> str | None:
-    return connection.scalar(sa.select(sa.func.min(setups.c.lot)).where(setups.c.lot_key == lot_key(name)))
+    spelling = sa.select(sa.func.min(setups.c.lot)).where(setups.c.lot_key == lot_key(name))
+    real: str | None = connection.scalar(spelling)
+    return real
 
 
 def _lot(connection: sa.Connection, name: str) -> tuple[str, str]:

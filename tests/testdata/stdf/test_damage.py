@@ -89,6 +89,20 @@ def test_zeros_that_hide_the_end_of_one_part_and_the_start_of_the_next(lab):
     assert whole_parts(lab) == [n for n in range(PARTS) if n not in (10, 11)]
 
 
+@pytest.mark.parametrize("order", "<>")
+def test_a_file_whose_start_is_lost(lab, order):
+    content, starts = build(Records(order))
+    loaded = load(lab, bytes(4096) + content[4096:])
+    assert (loaded.status, "at byte 0" in loaded.message) == ("salvaged", True)
+    assert whole_parts(lab) == [n for n in range(PARTS) if starts[n] >= 4096]
+
+
+def test_garbage_that_looks_like_one_long_record_hides_nothing(lab):
+    false_header = r.pack("HBB", STARTS[40] - STARTS[10], 50, 10)
+    load(lab, WHOLE[: STARTS[10]] + b"\xff" * 9 + false_header + WHOLE[STARTS[10] :])
+    assert whole_parts(lab) == list(range(PARTS))
+
+
 def test_padding_after_the_end_is_no_damage(lab):
     assert load(lab, WHOLE + bytes(5000)).status == "added"
 

@@ -223,7 +223,9 @@ def test_2007_and_vendor_records_are_passed_over(lab):
 
 
 def test_what_is_not_stdf_v4(lab):
-    assert load(lab, b"Lot,Wafer\n") is None
+    assert load(lab, b"Lot,Wafer\n", "a.csv") is None
+    with pytest.raises(InputError, match="does not start with STDF records"):
+        load(lab, bytes(range(256)) * 9)
     assert load(lab, r.file()).status == "skipped"
     with pytest.raises(InputError, match="version 3"):
         load(lab, b"\2\0\0\x0a\2\3" + r.mrr())

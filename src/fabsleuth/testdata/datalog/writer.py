@@ -171,7 +171,11 @@ class DatalogWriter:
         table = parts_table(parts, described, self.id, self._failed_tests(parts.number))
         pq.write_table(table, self._folder.path("parts", self.id), **_PARTS_PARQUET)
         rows = manifest_rows(parts, described, self.id)
-        lists = {"tests": sorted(self._tests), "bins": parts.bins(), "sites": parts.sites()}
+        lists: dict[str, list[Any]] = {
+            "tests": sorted(self._tests),
+            "bins": parts.bins(),
+            "sites": parts.sites(),
+        }
         self._file("results")
         self._wait(0)
         for file in self._files.values():

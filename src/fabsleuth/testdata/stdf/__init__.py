@@ -5,11 +5,13 @@ from pathlib import Path
 
 from fabsleuth.core.errors import InputError
 from fabsleuth.core.loading import Loaded, LoadStatus
-from fabsleuth.core.unpack import CutOff, Member, members
+from fabsleuth.core.unpack import PIECE_BYTES, CutOff, Member, members
 from fabsleuth.lab import Lab
 from fabsleuth.store.fingerprint import HEAD_BYTES
 from fabsleuth.testdata.stdf.records import byte_order
+from fabsleuth.testdata.stdf.stream import order_past_damage
 
+_SUFFIXES = (".stdf", ".std")
 _GRAVEST_FIRST: list[LoadStatus] = ["failed", "salvaged", "replaced", "added", "unchanged", "skipped"]
 
 
@@ -25,10 +27,15 @@ def load_member(lab: Lab, member: Member, kind: str = "stdf") -> Loaded | None:
         if byte_order(head) is None:
             raise
     order = byte_order(head)
-    if order is None:
-        return None
-    if head[5] != 4:
+    if order and head[5] != 4:
         raise InputError(f"{member.name} is STDF version {head[5]}. Only V4 and V4-2007 can be read.")
+    if order is None:
+        is_atdf = b"FAR:" in head.replace(b"\0", b"")
+        if member.suffix not in _SUFFIXES or is_atdf:
+            return None
+        order = order_past_damage(member.read(PIECE_BYTES))
+        if order is None:
+            raise InputError(f"{member.name} is named as STDF, but does not start with STDF records.")
 
     from fabsleuth.testdata.datalog.writer import already_loaded
 

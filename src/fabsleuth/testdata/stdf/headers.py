@@ -16,7 +16,7 @@ from fabsleuth.testdata.datalog.identity import SAME_PLACE, SAME_SERIAL
 from fabsleuth.testdata.datalog.parts import EPOCH, Parts, Setup
 from fabsleuth.testdata.names import stage_name
 from fabsleuth.testdata.stdf import records
-from fabsleuth.testdata.stdf.records import HBR, MIR, MRR, PCR, SBR, SDR, WIR, WRR, Order
+from fabsleuth.testdata.stdf.records import HBR, MIR, MRR, PCR, RDR, SBR, SDR, WIR, WRR, Order
 
 Fields = dict[str, Any]
 
@@ -52,7 +52,7 @@ _CHIP_ID = re.compile(rb"\b(?:ECID|(?:CHIP|DIE)[ _]?ID) *[=:] *([^\s;,\0]+)", re
 
 @dataclass
 class _Wafer:
-    head: int | None
+    head: int
     first: int
     name: str = ""
     started: int | None = None
@@ -112,6 +112,8 @@ class Headers:
             self.closed, lot.finished = True, fields["finish_time"]
         elif code == PCR and fields["head"] == _ALL_HEADS and fields["parts"] not in (None, _NO_COUNT):
             self.counted += fields["parts"]
+        elif code == RDR and fields["bins"] and not lot.mir["retest"]:
+            lot.mir["retest"] = "Y"
         elif code == SDR:
             lot.equipment.append(fields)
         elif code in (WIR, WRR):
@@ -213,7 +215,7 @@ class Headers:
 def _wafer_index(lot: _Lot, head: NDArray[Any]) -> NDArray[np.int64]:
     """Each part's wafer, from 1. A wafer takes another head's parts only if that head has no wafers."""
     index = np.zeros(len(head), np.int64)
-    without_wafers = ~np.isin(head, [wafer.head for wafer in lot.wafers]) if lot.wafers else index
+    without_wafers = ~np.isin(head, [wafer.head for wafer in lot.wafers])
     for number, wafer in enumerate(lot.wafers, 1):
         rows = slice(wafer.first - lot.first, None if wafer.beyond is None else wafer.beyond - lot.first)
         index[rows][(head[rows] == wafer.head) | (without_wafers[rows] & (index[rows] == 0))] = number
@@ -250,7 +252,7 @@ def _setup(lot: _Lot, place: int) -> tuple[Setup, int]:
     if not number:
         return setup, started
     wafer = lot.wafers[number - 1]
-    started = _seconds(wafer.started) or started
+    started = max(_seconds(wafer.started), started)
     # A wafer without an id must not merge with another such wafer of its lot.
     name = wafer.name or f"unnamed {started}-{number}"
     return replace(setup, wafer=name, finished_at=_time(wafer.finished) or setup.finished_at), started

@@ -11,6 +11,7 @@ from fabsleuth.core.loading import Loaded
 from fabsleuth.core.unpack import Member
 from fabsleuth.core.wording import count, listing
 from fabsleuth.lab import Lab
+from fabsleuth.store.fingerprint import HEAD_BYTES
 from fabsleuth.testdata.datalog import arrays
 from fabsleuth.testdata.datalog.registry import TestIdentity
 from fabsleuth.testdata.datalog.writer import DatalogWriter
@@ -61,7 +62,10 @@ class _Reader:
 
     def run(self) -> None:
         stream, state = self.stream, self.state
-        stream.advance(0)
+        stream.advance(0, HEAD_BYTES)
+        if records.byte_order(stream.data) is None:
+            gap, state["at"] = stream.skip_gap(0)
+            self._note(gap, padding=False)
         while True:
             reason = self.arrays.scan(stream.data, self.order == ">", stream.last)
             self._take_marks(stream.data)
@@ -270,15 +274,16 @@ class _Reader:
         missing = self.headers.counted - len(self.headers)
         touched = int(self.state["broken"] + self.state["unclosed"]) + self._open_parts()
         if self.headers.counted and missing >= touched:
-            lost = f"{missing:,} of the {count(self.headers.counted, 'part')} that the file's summary counts"
+            lost = [
+                f"{missing:,} of the {count(self.headers.counted, 'part')} that the file's summary counts"
+            ]
         else:
-            hidden = any(not gap.zeros or gap.size % DISK_BLOCK_BYTES or touched for gap in self.gaps)
-            lost = count(touched, "unfinished part") + (
-                ", and any wholly inside the damage" if hidden else ""
-            )
+            lost = [count(touched, "unfinished part")] * bool(touched)
+            if touched or not all(gap.zeros for gap in self.gaps):
+                lost += ["any parts wholly inside the damage"] * bool(self.gaps)
         if not self.headers.closed:
-            lost += ", and all that followed, with the bin names"
-        return [*sentences, f"Lost: {lost}."]
+            lost.append("the rest of the file, where bin names are")
+        return [*sentences, f"Lost: {listing(lost)}." if lost else "No part is known to be lost."]
 
     def notes(self) -> list[str]:
         notes = list(self.headers.notes)

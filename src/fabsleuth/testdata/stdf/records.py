@@ -44,6 +44,7 @@ _FIELDS = {
     HBR: "B:head B:site H:number I:parts c:verdict n:name",
     SBR: "B:head B:site H:number I:parts c:verdict n:name",
     PMR: "H:index H:channel_type n:channel n:physical n:logical",
+    RDR: "H:bins",
     SDR: "B:head B:group k:sites n:handler_type n:handler n:card_type n:probe_card n:load_type n:load_board "
     "n:dib_type n:dib",
     WIR: "B:head B:group I:time n:wafer",

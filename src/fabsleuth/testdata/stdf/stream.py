@@ -12,6 +12,7 @@ from fabsleuth.testdata.stdf.records import HEADER_BYTES, LENGTHS, LONGEST_RECOR
 
 # This many plausible headers in a row do not come by chance.
 CHAIN = 4
+_LONG_RECORD = 300
 _LOOKAHEAD = (CHAIN + 1) * (HEADER_BYTES + LONGEST_RECORD)
 _KNOWN_TYPE = re.compile(b"(?=%s)" % b"|".join(re.escape(code.to_bytes(2)) for code in LENGTHS))
 
@@ -123,9 +124,16 @@ class Stream:
 
     def _next_chain(self, start: int, limit: int) -> int | None:
         for match in _KNOWN_TYPE.finditer(self.data, start + 2, limit + 3):
-            if self._starts_chain(match.start() - 2):
-                return match.start() - 2
+            at = match.start() - 2
+            # Garbage can look like a long record that happens to end where a real one does.
+            if self._starts_chain(at) and not self._hides_chain(at):
+                return at
         return None
+
+    def _hides_chain(self, at: int) -> bool:
+        _, end = self.header(at)
+        inside = _KNOWN_TYPE.finditer(self.data, at + HEADER_BYTES + 2, end)
+        return end - at > _LONG_RECORD and any(self._starts_chain(match.start() - 2) for match in inside)
 
     def _starts_chain(self, at: int) -> bool:
         for links in range(CHAIN):
@@ -135,3 +143,11 @@ class Stream:
                 return False
             _, at = self.header(at)
         return True
+
+
+def order_past_damage(start: bytes) -> Order | None:
+    """The byte order in which records are found soonest, for content whose own start is lost."""
+    orders: tuple[Order, ...] = ("<", ">")
+    gaps = {order: Stream(iter([start]), order).skip_gap(0)[0] for order in orders}
+    order = min(orders, key=lambda order: gaps[order].size)
+    return None if gaps[order].at_end else order
