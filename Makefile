@@ -2,7 +2,7 @@ PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := .venv/installed
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint docs lock
 
 demo: $(READY)
 	$(BIN)/fabsleuth demo
@@ -15,6 +15,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/python -m fabsleuth.cli.reference > docs/reference.md
 
 # Needs uv. Versions that are already pinned stay as they are.
 lock:
