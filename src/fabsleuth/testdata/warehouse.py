@@ -25,6 +25,8 @@ MOST_LOOSE_FILES = 16
 MOST_LOOSE_PARTS = 200_000
 PACK_PARTS = 500_000
 PACK_FILES = 2_000
+_PACK_FORMAT = "FORMAT parquet, ROW_GROUP_SIZE 65536"
+_PACKING = {"memory_limit": "200MB", "threads": "2"}
 
 
 class StoredLot(NamedTuple):
@@ -144,6 +146,8 @@ def _batches(lots: Sequence[StoredLot]) -> Iterator[list[str]]:
 
 
 def _pack(lab: Lab, folder: Folder, keys: Collection[str]) -> None:
+    import duckdb
+
     wanted = set(keys)
     with lab.database.read() as connection:
         lots = [lot for lot in stored_lots(connection, sa.true()) if lot.key in wanted]
@@ -157,9 +161,14 @@ def _pack(lab: Lab, folder: Folder, keys: Collection[str]) -> None:
         return
     pack = uuid.uuid4().hex
     rows = " UNION ALL ".join(f"({query})" for query in [*packed, loose] if query)
-    with closing(engine(lab)) as duck, whole_file(folder.path("packs", pack)) as path:
-        options = "FORMAT parquet, ROW_GROUP_SIZE 65536"
-        duck.execute(f"COPY (FROM ({rows}) ORDER BY lot_key, part_id) TO {literal(str(path))} ({options})")
+    # In lot order, a query for one lot reads only its row groups.
+    order = "ORDER BY lot_key" if len(lots) > 1 else ""
+    try:
+        with closing(engine(lab, **_PACKING)) as duck, whole_file(folder.path("packs", pack)) as path:
+            duck.execute(f"COPY (FROM ({rows}) {order}) TO {literal(str(path))} ({_PACK_FORMAT})").fetchall()
+    except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
+        lab.notice(f"The data is loaded, but queries may be slow, since it could not be packed: {error}")
+        return
     # A file loaded or removed meanwhile leaves its lot with the wrong count of marks, and so loose.
     mark = setups.update().where(
         setups.c.id == sa.bindparam("setup"), setups.c.datalog_id == sa.bindparam("datalog")
@@ -170,6 +179,6 @@ def _pack(lab: Lab, folder: Folder, keys: Collection[str]) -> None:
         connection.execute(mark.values(pack=pack), marks)
 
 
-def engine(lab: Lab) -> Any:
+def engine(lab: Lab, **settings: str) -> Any:
     """A DuckDB connection that spills, if it must, into the workspace."""
-    return connect(temp_directory=str(Folder(lab.root).root / f"spill-{uuid.uuid4().hex}"))
+    return connect(temp_directory=str(Folder(lab.root).root / f"spill-{uuid.uuid4().hex}"), **settings)

@@ -23,6 +23,12 @@ def finite(values: NDArray[Any]) -> pa.Array:
     return column(values, np.isfinite(values))
 
 
+def texts(utf8: bytearray, offsets: NDArray[np.int32]) -> pa.Array:
+    """The texts between the offsets. An empty text is NULL."""
+    buffers = [_bits(np.diff(offsets) > 0), pa.py_buffer(offsets), pa.py_buffer(utf8)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
 def chosen(texts: Sequence[str | None], index: NDArray[Any]) -> pa.Array:
     """`texts[i]` for each index, without repeating the text in memory. An empty text is NULL."""
     distinct = {text: code for code, text in enumerate(dict.fromkeys(filter(None, texts)))}

@@ -15,6 +15,8 @@ from fabsleuth.testdata.datalog import arrays, identity, schema
 from fabsleuth.testdata.names import celsius, lot_key, stage_name, wafer_key
 
 EPOCH = datetime(1970, 1, 1)
+_BATCH_PARTS = 65_536
+_NUMPY = {"temperature": "f8", "retest": "i4", "finished_at": "M8[us]"}
 _NO_TIME = np.iinfo(np.int64).min
 
 
@@ -75,7 +77,7 @@ class Parts:
         return _groups(self.setup)
 
     def sites(self) -> list[int]:
-        return sorted(set(self.integers("site").tolist()) - {-1})
+        return [site for site, _ in _groups(self.integers("site")) if site >= 0]
 
     def bins(self) -> list[tuple[str, int, str]]:
         """The kind, number and name of each bin that holds a part."""
@@ -124,43 +126,45 @@ def manifest_rows(parts: Parts, setups: Sequence[Row], datalog_id: int) -> list[
     return rows
 
 
-def parts_table(parts: Parts, setups: Sequence[Row], datalog_id: int, failed_tests: pa.Array) -> pa.Table:
-    """The parts as `schema.PARTS`, with repeated text as dictionaries."""
-    size = len(parts)
-    part_id = parts.number.astype(np.int64) + datalog_id * schema.PART_IDS_PER_DATALOG
+def parts_tables(
+    parts: Parts, setups: Sequence[Row], datalog_id: int, failed_tests: pa.Array
+) -> Iterator[pa.Table]:
+    """The parts as `schema.PARTS`, a batch at a time, with repeated text as dictionaries."""
     located, origin = _identities(parts, setups)
-    columns = {
-        "part_id": arrays.column(part_id),
-        "datalog_id": arrays.column(np.full(size, datalog_id, np.int32)),
-        "sequence": arrays.column(np.arange(1, size + 1, dtype=np.int32)),
-        "located": arrays.column(located),
-        "origin": arrays.column(part_id[origin]),
-        "flagged": arrays.column(parts.supersedes != 0),
-        "failed_tests": failed_tests,
-    }
-    for field in schema.SETUP:
-        values = [setup[field.name] for setup in setups]
-        if not any(value is not None for value in values):
-            columns[field.name] = pa.nulls(size, field.type)
-        elif field.type == pa.string():
-            columns[field.name] = arrays.chosen(values, parts.setup)
-        else:
-            given = np.array([value is not None for value in values])
-            filled = np.array([value or 0 for value in values], _NUMPY[field.name])
-            columns[field.name] = arrays.column(filled[parts.setup], given[parts.setup])
-    for field in schema.PART:
-        given_column = parts.columns.get(field.name)
-        columns[field.name] = pa.nulls(size, field.type) if given_column is None else given_column
-    return pa.Table.from_arrays(list(columns.values()), list(columns))
+    first_id = datalog_id * schema.PART_IDS_PER_DATALOG
+    for start in range(0, len(parts), _BATCH_PARTS):
+        rows = slice(start, start + _BATCH_PARTS)
+        size = len(parts.number[rows])
+        columns = {
+            "part_id": arrays.column(parts.number[rows].astype(np.int64) + first_id),
+            "datalog_id": arrays.column(np.full(size, datalog_id, np.int32)),
+            "sequence": arrays.column(np.arange(start + 1, start + size + 1, dtype=np.int32)),
+            "located": arrays.column(located[rows]),
+            "origin": arrays.column(parts.number[origin[rows]].astype(np.int64) + first_id),
+            "flagged": arrays.column(parts.supersedes[rows] != 0),
+            "failed_tests": failed_tests[rows],
+        }
+        for field in schema.SETUP:
+            columns[field.name] = _spread([setup[field.name] for setup in setups], parts.setup[rows], field)
+        for field in schema.PART:
+            given = parts.columns.get(field.name)
+            columns[field.name] = pa.nulls(size, field.type) if given is None else given[rows]
+        yield pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
-_NUMPY = {"temperature": "f8", "retest": "i4", "finished_at": "M8[us]"}
+def _spread(values: Sequence[Any], index: NDArray[Any], field: pa.Field) -> pa.Array:
+    if all(value is None for value in values):
+        return pa.nulls(len(index), field.type)
+    if field.type == pa.string():
+        return arrays.chosen(values, index)
+    given = np.array([value is not None for value in values])
+    return arrays.column(np.array([value or 0 for value in values], _NUMPY[field.name])[index], given[index])
 
 
 def _identities(parts: Parts, setups: Sequence[Row]) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
     keys = [(s["product"], s["lot_key"], s["wafer_key"], s["stage"]) for s in setups]
     last_of = {key: index for index, key in enumerate(keys)}
-    group = np.array([last_of[key] for key in keys])[parts.setup]
+    group = np.array([last_of[key] for key in keys], np.int32)[parts.setup]
     x, y = (parts.integers(axis, identity.NO_COORDINATE) for axis in "xy")
     site = parts.integers("head") << 16 ^ parts.integers("site")
     located = np.zeros(len(parts), bool)

@@ -26,24 +26,26 @@ from fabsleuth.store.tables.sources import sources
 from fabsleuth.store.tables.warehouse import datalog_lists, datalogs, setups
 from fabsleuth.store.warehouse import Folder
 from fabsleuth.testdata.datalog import arrays, schema
-from fabsleuth.testdata.datalog.parts import Parts, describe, manifest_rows, parts_table
+from fabsleuth.testdata.datalog.parts import Parts, describe, manifest_rows, parts_tables
 from fabsleuth.testdata.datalog.registry import Registry, TestIdentity
 
 OnRecord = Callable[[sa.Connection, int], None]
 
 TABLES = ("parts", "results", "text")
 
-_PARQUET: dict[str, Any] = {"compression": "zstd", "compression_level": 1, "store_schema": False}
-# Snappy packs the columns that repeat five times as fast as zstd, which pays only on the values.
-_RESULTS_PARQUET = _PARQUET | {
-    "compression": dict.fromkeys(schema.RESULTS.names, "snappy") | {"value": "zstd"},
-    "compression_level": {"value": 1},
-    "use_dictionary": ["pin"],
-    "column_encoding": {"value": "BYTE_STREAM_SPLIT"},
-    "write_statistics": ["part_id"],
-    "write_batch_size": 1 << 15,
+_PARQUET: dict[str, dict[str, Any]] = {
+    "parts": {"compression": "snappy", "write_statistics": False},
+    "text": {"compression": "zstd"},
+    # Snappy packs the columns that repeat five times as fast as zstd, which pays only on the values.
+    "results": {
+        "compression": dict.fromkeys(schema.RESULTS.names, "snappy") | {"value": "zstd"},
+        "compression_level": {"value": 1},
+        "use_dictionary": ["pin"],
+        "column_encoding": {"value": "BYTE_STREAM_SPLIT"},
+        "write_statistics": ["part_id"],
+        "write_batch_size": 1 << 15,
+    },
 }
-_PARTS_PARQUET = {"compression": "snappy", "store_schema": False, "write_statistics": False}
 _RESULTS = schema.RESULTS.set(2, pa.field("pin", pa.dictionary(pa.int32(), pa.string())))
 _COMPARED = ["serial", "x", "y", "site", "hard_bin", "soft_bin", "test_time", "failed_tests"]
 _BATCHES_IN_FLIGHT = 2
@@ -132,7 +134,7 @@ class DatalogWriter:
 
     def add_text(self, lines: Sequence[str]) -> None:
         if lines:
-            self._file("text").write_table(
+            self._file("text", schema.TEXT).write_table(
                 pa.table([[self.member.name] * len(lines), lines], schema=schema.TEXT)
             )
 
@@ -168,8 +170,8 @@ class DatalogWriter:
         if parts.number.max() >= schema.PART_IDS_PER_DATALOG:
             raise InputError(f"{self.member.name} has over {schema.PART_IDS_PER_DATALOG:,} parts. Split it.")
         described = [describe(setup, self.member.name, content.digest) for setup in parts.setups]
-        table = parts_table(parts, described, self.id, self._failed_tests(parts.number))
-        pq.write_table(table, self._folder.path("parts", self.id), **_PARTS_PARQUET)
+        for table in parts_tables(parts, described, self.id, self._failed_tests(parts.number)):
+            self._file("parts", table.schema).write_table(table)
         rows = manifest_rows(parts, described, self.id)
         lists: dict[str, list[Any]] = {
             "tests": sorted(self._tests),
@@ -204,10 +206,10 @@ class DatalogWriter:
         status: LoadStatus = "replaced" if same else "salvaged" if damaged else "added"
         return Loaded(path=str(self.member.path), kind=self.kind, status=status, message=message)
 
-    def _file(self, table: str) -> pq.ParquetWriter:
+    def _file(self, table: str, columns: pa.Schema = _RESULTS) -> pq.ParquetWriter:
         if table not in self._files:
-            columns, options = (_RESULTS, _RESULTS_PARQUET) if table == "results" else (schema.TEXT, _PARQUET)
-            self._files[table] = pq.ParquetWriter(self._folder.path(table, self.id), columns, **options)
+            path = self._folder.path(table, self.id)
+            self._files[table] = pq.ParquetWriter(path, columns, store_schema=False, **_PARQUET[table])
         return self._files[table]
 
     def _wait(self, most: int) -> None:

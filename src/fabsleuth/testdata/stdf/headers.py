@@ -84,7 +84,8 @@ class Headers:
         self._numbers = array("i")
         self._lengths = array("i")
         self._fixed = bytearray()
-        self._serials: list[bytes] = []
+        self._serials = bytearray()
+        self._serial_ends = array("i", [0])
         self._chip_ids: dict[int, str] = {}
 
     def __len__(self) -> int:
@@ -96,7 +97,8 @@ class Headers:
         self._fixed += body[:_PRR_BYTES].ljust(_PRR_BYTES, b"\0")
         size = body[_PRR_BYTES] if len(body) > _PRR_BYTES else 0
         note = _PRR_BYTES + 1 + size
-        self._serials.append(body[_PRR_BYTES + 1 : note])
+        self._serials += records.text(body[_PRR_BYTES + 1 : note]).encode()
+        self._serial_ends.append(len(self._serials))
         if note < len(body) and (chip := _CHIP_ID.search(body[note + 1 : note + 1 + body[note]])):
             self._chip_ids[len(self) - 1] = records.text(chip[1])
 
@@ -145,34 +147,32 @@ class Headers:
     def parts(self) -> Parts:
         fields = np.frombuffer(self._fixed, [(name, self.order + form) for name, (form, _) in _PRR.items()])
         lengths = np.frombuffer(self._lengths, np.int32)
-        value: dict[str, NDArray[np.int64]] = {}
+        value: dict[str, NDArray[Any]] = {}
         given: dict[str, NDArray[np.bool_]] = {}
         end = 0
         for name, (form, missing) in _PRR.items():
             end += int(form[1])
-            value[name] = fields[name].astype(np.int64)
+            value[name] = fields[name].astype(np.uint32 if form == "u4" else np.int32)
             given[name] = (lengths >= end) & (value[name] != missing if missing is not None else True)
         columns = {
-            name: arrays.column(value[name].astype(np.int32), given[name])
+            name: arrays.column(value[name], given[name])
             for name in ("head", "site", "hard_bin", "soft_bin", "x", "y")
         }
         columns["test_time"] = arrays.column(value["milliseconds"] / 1000, given["milliseconds"])
-        columns["serial"] = pa.array([records.text(serial) or None for serial in self._serials], pa.string())
+        columns["serial"] = arrays.texts(self._serials, np.frombuffer(self._serial_ends, np.int32))
         if self._chip_ids:
             columns["chip_id"] = pa.array(map(self._chip_ids.get, range(len(self))), pa.string())
 
         setups: list[Setup] = []
         started: list[int] = []
-        setup = np.zeros(len(self), np.int64)
+        setup = np.zeros(len(self), np.int32)
         lot_index = np.zeros(len(self), np.int64)
         bounds = [*(lot.first for lot in self._lots), len(self)]
         for index, lot in enumerate(self._lots):
             rows = slice(bounds[index], bounds[index + 1])
             lot_index[rows] = index
             head, site = value["head"][rows], value["site"][rows]
-            places, setup[rows] = np.unique(
-                _wafer_index(lot, head) << 16 | head << 8 | site, return_inverse=True
-            )
+            places, setup[rows] = _distinct(_wafer_index(lot, head) << 16 | head << 8 | site)
             distinct: dict[tuple[Setup, int], int] = {}
             ids = [distinct.setdefault(_setup(lot, place), len(distinct)) for place in places.tolist()]
             setup[rows] = np.array(ids, np.int64)[setup[rows]] + len(setups)
@@ -183,9 +183,7 @@ class Headers:
 
         verdicts = []
         for name, code in (("hard_bin", HBR), ("soft_bin", SBR)):
-            keys, of_part = np.unique(
-                lot_index << 16 | np.where(given[name], value[name], 65535), return_inverse=True
-            )
+            keys, of_part = _distinct(lot_index << 16 | np.where(given[name], value[name], 65535))
             bins = [self._lots[key >> 16].bins[code].get(key & 0xFFFF, {}) for key in keys.tolist()]
             columns[f"{name}_name"] = arrays.chosen([found.get("name") for found in bins], of_part)
             verdicts.append(np.array([found.get("verdict", "") for found in bins], "U1")[of_part])
@@ -210,6 +208,12 @@ class Headers:
                 f"The file gives no pass or fail for {parts}, so hard bin 1 was taken as the pass."
             )
         return passed
+
+
+def _distinct(keys: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """`np.unique` with its inverse, in a fraction of the memory."""
+    found = np.unique(keys)
+    return found, np.searchsorted(found, keys).astype(np.int32)
 
 
 def _wafer_index(lot: _Lot, head: NDArray[Any]) -> NDArray[np.int64]:
