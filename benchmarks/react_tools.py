@@ -69,9 +69,8 @@ def main() -> None:
                     flush=True,
                 )
     share = 100 * right / len(CASES)
-    print(
-        f"{right} of {len(CASES)}: {share:.0f} %; target {TARGET_PCT} %: {'met' if share >= TARGET_PCT else 'missed'}"
-    )
+    verdict = "met" if share >= TARGET_PCT else "missed"
+    print(f"{right} of {len(CASES)}: {share:.0f} %; target {TARGET_PCT} %: {verdict}")
 
 
 if __name__ == "__main__":

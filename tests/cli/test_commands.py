@@ -6,7 +6,7 @@ import pytest
 
 from fabsleuth.cli.app import run
 
-JOBS = "Job ID,Package,Summary\nFA-1,QFN,Lifted ball bond ![x](http://h/x) <b>after</b> bake\nFA-2,BGA,Cracked die\n"
+JOBS = "Job ID,Package,Summary\nFA-1,QFN,Lifted ![x](http://h/x) <b>after</b> bake\nFA-2,BGA,Cracked die\n"
 
 
 @pytest.fixture

@@ -79,10 +79,10 @@ def _build(lab: Lab) -> LabNames:
     names.choices["wafers"] = [wafer for wafers in loaded.wafers.values() for wafer in wafers]
     for lot in [*loaded.lots, *around.lots]:
         names.add("lots", lot)
-    for lot, wafers in loaded.wafers.items():
+    for of_lot, wafers in loaded.wafers.items():
         for wafer in wafers:
             if not re.fullmatch(r"(?i)w?\d+", wafer):
-                names.add("wafers", wafer, f"{lot}/{wafer}" if lot else wafer)
+                names.add("wafers", wafer, f"{of_lot}/{wafer}" if of_lot else wafer)
     for slot in ("products", "testers", "probe_cards", "load_boards", "facilities", "revisions"):
         for name in names.choices[slot]:
             names.add(slot, name)

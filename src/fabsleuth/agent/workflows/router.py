@@ -88,8 +88,9 @@ class Router:
         scores = values @ self.term_weights[columns]
         if embedding is not None:
             scores = scores + embedding @ self.embedding_weights
-        odds: Floats = np.exp(self.sharpness * (scores - scores.max()))
-        return odds / odds.sum()
+        odds = np.exp(self.sharpness * (scores - scores.max()))
+        chances: Floats = odds / odds.sum()
+        return chances
 
 
 def _weigh(counts: Counter[int], terms: NDArray[np.int64], rarity: Floats) -> tuple[NDArray[np.intp], Floats]:
