@@ -70,7 +70,7 @@ def main(files):
                 share = 100 * totals[name] / len(cases)
                 verdict = "met" if share >= target else "missed"
                 print(f"  {name}: {share:.1f} % ({totals[name]}), target {target} %, {verdict}")
-            print(f'  right when it says "most likely": {totals["confident and right"]} of {totals["confident"]}')
+            print(f'  "most likely" is right: {totals["confident and right"]} of {totals["confident"]}')
         lab.close()
 
 

@@ -14,7 +14,7 @@ from fabsleuth.knowledge.jobs import Job, find_job
 from fabsleuth.lab import Lab
 
 Confidence = Literal["likely", "leading", "open"]
-_LIKELY, _LEADING = 0.6, 0.25
+_LIKELY, _LEADING = 0.67, 0.25
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,19 @@ class Case:
     def confidence(self) -> Confidence:
         """How far the first hypothesis stands out. Without one of its hallmarks it never does."""
         first = self.hypotheses[0]
-        marked = first.mechanism.id in self.reading.named or set(first.mechanism.hallmarks) & set(first.supporting)
+        marked = first.mechanism.id in self.reading.named or set(first.mechanism.hallmarks) & set(
+            first.supporting
+        )
         if not marked or first.probability < _LEADING:
             return "open"
-        return "likely" if first.probability >= _LIKELY else "leading"
+        return "likely" if first.probability >= _LIKELY and len(self.evidence_for(first)) > 1 else "leading"
 
     def evidence_for(self, hypothesis: Hypothesis) -> list[str]:
         named = ["named in the findings"] if hypothesis.mechanism.id in self.reading.named else []
-        return [self.base.signs[sign].label for sign in hypothesis.supporting] + named
+        alike = (
+            ["wording like its description"] if hypothesis.alike and len(hypothesis.supporting) < 2 else []
+        )
+        return [self.base.signs[sign].label for sign in hypothesis.supporting] + named + alike
 
     def evidence_against(self, hypothesis: Hypothesis) -> list[str]:
         signs = self.base.signs
@@ -51,12 +56,18 @@ def open_case(lab: Lab, findings: str, job_id: str | None) -> Case:
     job = find_job(lab, job_id) if job_id else None
     text = "\n".join(filter(None, [findings.strip(), *([job.package, job.findings] if job else [])]))
     if not text:
-        raise CannotAnswer("There are no findings to go on. Describe the part, how it fails and what has been seen.")
+        raise CannotAnswer(
+            "There are no findings to go on. Describe the part, how it fails and what has been seen."
+        )
     base = knowledge_base.load(lab.root)
     reading = read(base, text)
     past = history.past_counts(lab, base, job.id if job else "")
-    # What kind of part it is says nothing of why it failed.
-    reports = reading.named or any(base.signs[sign].kind != "part" for sign in reading.present)
-    hypotheses = rank(base, reading, past) if reports else []
+    # Neither the kind of part nor what looks normal says why it failed.
+    seen = [base.signs[sign] for sign in reading.present]
+    reports = reading.named or any(
+        sign.kind not in ("context", "part") and not sign.excludes for sign in seen
+    )
+    only_normal = not reports and bool(reading.absent)
+    hypotheses = [h for h in rank(base, reading, past) if reports or (h.alike and not only_normal)]
     sample = read_sample(base, reading, [step.method for step in job.steps] if job else [])
     return Case(base, job, reading, past, hypotheses, Guard(base, reading, hypotheses, sample))

@@ -1,10 +1,12 @@
 """The entries of the knowledge base, as its TOML files hold them."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field
 
 from fabsleuth.core.settings import Section
+from fabsleuth.core.wording import listing
 
 
 class Entry(Section):
@@ -15,13 +17,18 @@ class Entry(Section):
 
 
 class Sign(Entry):
-    """Something that findings can report: a kind of part, a stress, a symptom or a physical observation."""
+    """Something that findings can report: a kind of part, a stress, a symptom or a physical observation.
+
+    One that is `inside` can be seen only once the package is open. A `context` only tells which
+    family of mechanisms a text is about.
+    """
 
     label: str
-    kind: Literal["part", "stress", "electrical", "pattern", "physical"] = "physical"
+    kind: Literal["context", "part", "stress", "electrical", "pattern", "physical"] = "physical"
     phrases: list[str] = Field(min_length=1)
     implies: list[str] = []
     excludes: list[str] = []
+    inside: bool = False
 
 
 class Family(Entry):
@@ -30,6 +37,7 @@ class Family(Entry):
     label: str
     buried: bool = False
     artefact: bool = False
+    likely_in: list[str] = []
     unlikely_in: list[str] = []
     skip: list[str] = []
 
@@ -48,6 +56,7 @@ class Mechanism(Named):
     commonness: float = Field(2, ge=0, le=10)
     aliases: list[str] = []
     description: str
+    presents: str = ""
     found_in: list[str] = []
     hallmarks: list[str] = Field(min_length=1)
     signs: list[str] = []
@@ -55,6 +64,11 @@ class Mechanism(Named):
     against: list[str] = []
     root_causes: list[str] = []
     confirm: list[str] = Field(min_length=1)
+
+
+class Term(Named):
+    phrases: list[str] = Field(min_length=1)
+    description: str
 
 
 class Method(Named):
@@ -65,6 +79,7 @@ class Method(Named):
             `inside` of an opened package, or the `layers` of a delayered die. `opens` opens the package.
         after: The methods that it rules out, and so waits for.
         counts_as: Methods that need not be waited for once this one is done.
+        locates: Whether its use is to find the failing site.
     """
 
     phrases: list[str] = Field(min_length=1)
@@ -78,6 +93,7 @@ class Method(Named):
     counts_as: list[str] = []
     only_for: list[str] = []
     not_for: list[str] = []
+    locates: bool = False
     uses_sample: bool = True
     available: bool = True
 
@@ -91,3 +107,14 @@ class Hazard(Entry):
     why: str
     until: list[str] = []
     instead: str | None = None
+
+
+def in_sentence(text: str) -> str:
+    """A name or sentence without its opening capital, unless that belongs to an abbreviation or a person."""
+    first = text.partition(" ")[0]
+    keep = (first != "A" and not first[1:].islower()) or first.startswith(("Kirkendall", "Auger", "X-"))
+    return text if keep else text[0].lower() + text[1:]
+
+
+def names(entries: Iterable[Named]) -> str:
+    return listing(in_sentence(entry.short_name) for entry in entries)

@@ -26,7 +26,9 @@ def past_counts(lab: Lab, base: KnowledgeBase, other_than: str) -> dict[str, flo
     count = sa.func.count().label("jobs")
     query = sa.select(jobs.c.mechanism, count).where(jobs.c.mechanism != "", jobs.c.job != id_key(other_than))
     counts: dict[str, float] = defaultdict(float)
-    for row in lab.database.rows(query.group_by(jobs.c.mechanism).order_by(count.desc()).limit(_MOST_SPELLINGS)):
+    for row in lab.database.rows(
+        query.group_by(jobs.c.mechanism).order_by(count.desc()).limit(_MOST_SPELLINGS)
+    ):
         keys = mechanisms_of(base, row["mechanism"])
         for key in keys:
             counts[key] += row["jobs"] / len(keys)

@@ -12,12 +12,12 @@ from pydantic import TypeAdapter, ValidationError
 from fabsleuth.core.errors import InputError
 from fabsleuth.core.tool import describe_invalid
 from fabsleuth.core.wording import unknown
-from fabsleuth.diagnosis.entries import Entry, Family, Hazard, Mechanism, Method, Sign
+from fabsleuth.diagnosis.entries import Entry, Family, Hazard, Mechanism, Method, Sign, Term
 from fabsleuth.diagnosis.phrases import Language, Phrasebook, as_phrase, denied, longest
 
 FOLDER = "diagnosis"
 _DATA = Path(__file__).parent / "data"
-_TABLES = ("signs", "families", "mechanisms", "methods", "hazards")
+_TABLES = ("signs", "families", "mechanisms", "methods", "hazards", "terms")
 _CUES = ("planned", "undone", "warnings", "first", "sealed")
 _WORD_LISTS = ("literal", "fillers", *_CUES)
 _WORDS = TypeAdapter(dict[str, list[str]])
@@ -39,18 +39,23 @@ class KnowledgeBase:
         self.methods = self._entries("methods", Method)
         self.hazards = self._entries("hazards", Hazard)
         self.mechanisms = self._entries("mechanisms", Mechanism)
+        self.terms = self._entries("terms", Term)
         self._check_references()
         self._check_order()
 
         self.language = Language(self._groups, self._lists["literal"], self._lists["fillers"])
         names = {
-            m.id: [as_phrase(name) for name in (m.name, m.short_name, *m.aliases)] for m in self.mechanisms.values()
+            m.id: [as_phrase(name) for name in (m.name, m.short_name, *m.aliases)]
+            for m in self.mechanisms.values()
         }
-        methods = {m.id: [as_phrase(m.name), as_phrase(m.short_name), *m.phrases] for m in self.methods.values()}
+        methods = {
+            m.id: [as_phrase(m.name), as_phrase(m.short_name), *m.phrases] for m in self.methods.values()
+        }
         try:
             self.sign_phrases = Phrasebook(self.language, {s.id: s.phrases for s in self.signs.values()})
             self.mechanism_phrases = Phrasebook(self.language, names)
             self.method_phrases = Phrasebook(self.language, methods)
+            self.term_phrases = Phrasebook(self.language, {t.id: t.phrases for t in self.terms.values()})
             cues = {name: self._lists[name] for name in _CUES}
             self.cues = Phrasebook(self.language, cues | {"ok": ["@ok"]})
         except ValueError as error:
@@ -59,7 +64,16 @@ class KnowledgeBase:
 
     def _prose(self, mechanism: Mechanism) -> str:
         labels = [self.signs[sign].label for sign in (*mechanism.hallmarks, *mechanism.found_in)]
-        return " ".join([mechanism.name, *mechanism.aliases, mechanism.description, *mechanism.root_causes, *labels])
+        return " ".join(
+            [
+                mechanism.name,
+                *mechanism.aliases,
+                mechanism.description,
+                mechanism.presents,
+                *mechanism.root_causes,
+                *labels,
+            ]
+        )
 
     @cached_property
     def commonness(self) -> dict[str, float]:
@@ -70,7 +84,9 @@ class KnowledgeBase:
     def mechanisms_in(self, text: str, denied_too: bool = True) -> list[Mechanism]:
         """The mechanisms that a text names, in its order."""
         words = self.language.read(text)
-        matches = [m for m in longest(self.mechanism_phrases.find(words)) if denied_too or not denied(words, m)]
+        matches = [
+            m for m in longest(self.mechanism_phrases.find(words)) if denied_too or not denied(words, m)
+        ]
         return [self.mechanisms[key] for key in dict.fromkeys(match.key for match in matches)]
 
     def methods_in(self, text: str) -> list[Method]:
@@ -116,13 +132,15 @@ class KnowledgeBase:
             try:
                 entries[key] = shape.model_validate(fields)
             except ValidationError as error:
-                raise InputError(f"{fields['edited_in']}, [{table}.{key}]: {describe_invalid(error)}") from None
+                raise InputError(
+                    f"{fields['edited_in']}, [{table}.{key}]: {describe_invalid(error)}"
+                ) from None
         return entries
 
     def _check_references(self) -> None:
         references: list[tuple[str, Mapping[str, Entry], str, Mapping[str, Entry], str]] = [
             ("signs", self.signs, "sign", self.signs, "implies excludes"),
-            ("families", self.families, "sign", self.signs, "unlikely_in"),
+            ("families", self.families, "sign", self.signs, "likely_in unlikely_in"),
             ("families", self.families, "method", self.methods, "skip"),
             ("mechanisms", self.mechanisms, "sign", self.signs, "found_in hallmarks signs stresses against"),
             ("mechanisms", self.mechanisms, "family", self.families, "family"),

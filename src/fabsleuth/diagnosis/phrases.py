@@ -2,7 +2,7 @@
 
 A phrase is terms separated by spaces, which must stand close together in one sentence, in any order.
 Terms joined by " > " must come in that order, and closer. A term is alternatives separated by "|":
-a word, words-in-a-row, or an @group.
+a word, words-in-a-row, an @group, or # for any number.
 """
 
 import re
@@ -18,12 +18,14 @@ from rapidfuzz.distance import OSA
 
 from fabsleuth.knowledge import negation
 
-_WORD = re.compile(r"[^\W\d_]+(?:['’][^\W\d_]+)?|\d+")
+_WORD = re.compile(r"[^\W\d_]+(?:['’][^\W\d_]+)?|\d+|#|\+(?=\d+ ?%)|(?<![\w%])[-−](?=\d+ ?°?C\b)")
+# As in "+15 %" and "-40 °C".
+_SYMBOLS = {"+": "up", "-": "minus", "−": "minus"}
 _SENTENCE_END = re.compile(r"[;!?\n]|\.\s")
 _PAUSE = re.compile(r"[,()]| [-–—] ")
 # Distances are in words that carry meaning. A comma parts things more than a word does.
 _PAUSE_DISTANCE = 2
-_NEAR, _NEXT = 3, 2
+_NEXT, _NEAR, _FAR = 2, 3, 10
 # Shorter words are too often one letter away from another real word.
 _SHORTEST_MISSPELT = 7
 
@@ -61,6 +63,10 @@ class Language:
         self._lock = threading.Lock()
         self._fillers = {self._stem(word) for word in fillers}
         self._known: set[str] = set()
+        self._groups_of: dict[str, list[str]] = defaultdict(list)
+        for group, members in groups.items():
+            for stem in {self._stem(word) for word in members if word.isalpha()}:
+                self._groups_of[stem].append(f"@{group}")
 
     def learn(self, text: str) -> tuple[str, ...]:
         """The stems of a text of the knowledge base, whose words become known spellings."""
@@ -70,8 +76,10 @@ class Language:
         self._known.update(stems)
         return stems
 
-    def is_filler(self, stem: str) -> bool:
-        return stem in self._fillers
+    def concepts(self, stems: Iterable[str]) -> list[str]:
+        """The stems that carry meaning, each with the groups that it belongs to, so that synonyms match."""
+        meaningful = [stem for stem in stems if stem not in self._fillers and not stem.isdecimal()]
+        return meaningful + [group for stem in meaningful for group in self._groups_of.get(stem, ())]
 
     def read(self, text: str) -> list[Word]:
         denied = [(span.start, span.start + len(span.text)) for span in negation.split(text) if span.negated]
@@ -99,13 +107,16 @@ class Language:
 
     def _corrected(self, word: str) -> str:
         stem = self._stem(word)
+        if stem not in self._known and word.endswith("s") and word[:-1] in self._known and len(word) > 2:
+            return word[:-1]  # The plural of an abbreviation, which the stemmer leaves alone.
         if stem in self._known or len(word) < _SHORTEST_MISSPELT:
             return stem
         # A wrong letter is allowed only in long words: "shorten" is not a slip for "shorted".
         spellings = [
             known
             for known in self._stems
-            if known[:2] == word[:2] and (len(known) != len(word) or len(word) > 8 or sorted(known) == sorted(word))
+            if known[:2] == word[:2]
+            and (len(known) != len(word) or len(word) > 8 or sorted(known) == sorted(word))
         ]
         nearest = process.extractOne(word, spellings, scorer=OSA.distance, score_cutoff=1)
         return self._stems[nearest[0]] if nearest else stem
@@ -113,24 +124,34 @@ class Language:
 
 def _plain(word: str) -> str:
     word = word.lower().replace("’", "'")
+    if word in _SYMBOLS:
+        return _SYMBOLS[word]
     return "not" if word.endswith("n't") else word.partition("'")[0]
 
 
 class Phrasebook:
-    """Phrases by key. Raises ValueError for a phrase that is empty or names an unknown group."""
+    """Phrases by key, with the `vocabulary` of stems and groups that each key uses.
+
+    Raises ValueError for a phrase that is empty or names an unknown group.
+    """
 
     def __init__(self, language: Language, phrases: Mapping[str, Iterable[str]]) -> None:
         self._language = language
         self._starts: dict[str, list[tuple[tuple[str, ...], str]]] = defaultdict(list)
         self._phrases: dict[str, list[tuple[str, list[str], bool]]] = defaultdict(list)
         self._denials = {language.learn(word) for word in self._alternatives("@no")}
-        seen = set()
+        self.vocabulary: dict[str, set[str]] = defaultdict(set)
+        seen: set[str] = set()
         for key, listed in phrases.items():
             for phrase in listed:
                 terms = phrase.replace(">", " ").split()
                 if not terms:
                     raise ValueError(f"{key} has an empty phrase")
                 self._phrases[terms[0]].append((key, terms, ">" in phrase))
+                for alternative in phrase.replace(">", " ").replace("|", " ").split():
+                    self.vocabulary[key].update(
+                        [alternative] if alternative[0] == "@" else language.learn(alternative)
+                    )
                 for term in set(terms) - seen:
                     seen.add(term)
                     self._index(term)
@@ -157,14 +178,18 @@ class Phrasebook:
                 members = "|".join(self._language.groups[alternative[1:]])
                 yield from self._alternatives(members, (*within, alternative))
 
-    def find(self, words: Sequence[Word]) -> list[Match]:
-        """Every match, in the order of the text."""
+    def find(self, words: Sequence[Word], loosely: bool = False) -> list[Match]:
+        """Every match, in the order of the text. `loosely` lets terms stand much further apart."""
         stems = tuple(word.stem for word in words)
         found: dict[str, dict[int, list[Places]]] = defaultdict(lambda: defaultdict(list))
         for place, word in enumerate(words):
+            if word.stem.isdecimal():
+                for _, term in self._starts.get("#", ()):
+                    found[term][word.sentence].append((place,))
             for wanted, term in self._starts.get(word.stem, ()):
                 end = place + len(wanted)
-                if stems[place:end] == wanted and words[end - 1].clause == word.clause:
+                # A comma parts "die, edge", but may stand inside a long name.
+                if stems[place:end] == wanted and (len(wanted) > 3 or words[end - 1].clause == word.clause):
                     found[term][word.sentence].append(tuple(range(place, end)))
         matches = []
         for first, sentences in found.items():
@@ -174,13 +199,15 @@ class Phrasebook:
                 for sentence, anchors in sentences.items():
                     others = [found[term].get(sentence, []) for term in terms[1:]]
                     for anchor in anchors:
-                        if places := _gather(words, anchor, others, ordered):
+                        if places := _gather(words, anchor, others, ordered, loosely):
                             denies = any((stems[place],) in self._denials for place in places)
                             matches.append(Match(key, places, denies))
         return sorted(matches, key=lambda match: (match.places[0], -len(match.places)))
 
 
-def _gather(words: Sequence[Word], anchor: Places, others: list[list[Places]], ordered: bool) -> Places:
+def _gather(
+    words: Sequence[Word], anchor: Places, others: list[list[Places]], ordered: bool, loosely: bool
+) -> Places:
     """The anchor with the nearest occurrence of each other term, or nothing if one is too far."""
 
     def distance(one: Places, other: Places) -> int:
@@ -194,7 +221,8 @@ def _gather(words: Sequence[Word], anchor: Places, others: list[list[Places]], o
         if not free:
             return ()
         chosen.append(min(free, key=lambda places: min(distance(places, each) for each in chosen)))
-    if any(distance(*pair) > (_NEXT if ordered else _NEAR) for pair in pairwise(sorted(chosen))):
+    reach = _NEXT if ordered else _FAR if loosely else _NEAR
+    if any(distance(*pair) > reach for pair in pairwise(sorted(chosen))):
         return ()
     return tuple(sorted(place for places in chosen for place in places))
 

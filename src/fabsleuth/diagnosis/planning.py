@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from fabsleuth.diagnosis.entries import Mechanism, Method
 from fabsleuth.diagnosis.ranking import Hypothesis
-from fabsleuth.diagnosis.safety import Guard
+from fabsleuth.diagnosis.safety import OPENER, Guard
 
 _CONSIDERED = 6
 _CHOSEN = 5
@@ -17,13 +17,14 @@ _FIRST_SHOWS, _FALL = 0.9, 0.85
 _COST_POWER = 0.3
 # A method is worth planning while it has this share of the best one's value.
 _WORTHWHILE = 0.2
-_OPENER, _DELAYER, _SECTION, _RECORD = "decap", "delayer", "xsection", "visual"
+_OVERTAKEN = 0.15
+_DELAYER, _SECTION, _RECORD = "delayer", "xsection", "visual"
 _USUAL_START = ("visual", "curve", "xray", "sam")
 
 
 @dataclass
 class PlannedStep:
-    """`bits` is what the step is expected to tell. `needed_by` are the later steps that it clears the way for."""
+    """`bits` is what the step is expected to tell. `needed_by` are the steps that wait for it."""
 
     method: Method
     tests: list[Mechanism] = field(default_factory=list)
@@ -82,16 +83,29 @@ def _choose(guard: Guard, leading: Sequence[Hypothesis]) -> list[Method]:
 
     def usable(keys: Sequence[str]) -> list[Method]:
         listed = [methods[key] for key in dict.fromkeys(keys) if key not in guard.sample.done]
-        return [m for m in listed if guard.possible(m) and not (m.access == "opens" and guard.opened)]
+        return [
+            m
+            for m in listed
+            if guard.possible(m) and not (m.access == "opens" and (guard.opened or guard.seen_inside))
+        ]
 
     beliefs = _beliefs(leading)
     candidates = usable([key for hypothesis in leading for key in hypothesis.mechanism.confirm])
     value = {m.id: information(beliefs, _shows(m, leading)) / m.cost**_COST_POWER for m in candidates}
+    for method in candidates:
+        if _overtaken(guard, method):
+            value[method.id] *= _OVERTAKEN
     candidates.sort(key=lambda method: -value[method.id])
     worthwhile = [m for m in candidates[:_CHOSEN] if value[m.id] >= _WORTHWHILE * value[candidates[0].id]]
     artefacts = [m for m in guard.plausible if guard.base.families[m.family].artefact]
     checks = usable(artefacts[0].confirm)[:1] if artefacts else []
     return checks + [m for m in worthwhile if m not in checks] or usable(_USUAL_START)
+
+
+def _overtaken(guard: Guard, method: Method) -> bool:
+    """Whether the analysis is past the method: the site is found, or it is in plain view."""
+    in_view = guard.seen_inside or guard.cut
+    return (method.locates and guard.located) or (in_view and method.id in _USUAL_START)
 
 
 def _add(guard: Guard, method: Method, steps: dict[str, PlannedStep], waiting: tuple[str, ...]) -> Method:
@@ -122,19 +136,26 @@ def _access(guard: Guard, method: Method, steps: Mapping[str, PlannedStep]) -> l
     methods = guard.base.methods
     if method.access == "layers" and not {_DELAYER, "fib"} & set(guard.sample.done):
         return [methods[_DELAYER]]
-    if guard.opened or guard.bare or guard.cut or not guard.buried:
+    if not guard.closed():
         return []
-    if method.access == "surface" and _SECTION in steps and not any(s.method.access == "opens" for s in steps.values()):
+    if (
+        method.access == "surface"
+        and _SECTION in steps
+        and not any(s.method.access == "opens" for s in steps.values())
+    ):
         return [methods[_SECTION]]
-    return [methods[_OPENER]] if method.access in ("surface", "inside") else []
+    return [methods[OPENER]] if method.access in ("surface", "inside") else []
 
 
 def _order(guard: Guard, steps: Mapping[str, PlannedStep], chosen: Sequence[Method]) -> list[PlannedStep]:
     """Each step after those that it waits for; among those that are free, the gentlest, then the best."""
-    ranks = {guard.replacement(method).id: place for place, method in enumerate(chosen)}
+    ranks: dict[str, float] = {guard.replacement(method).id: place for place, method in enumerate(chosen)}
+    if "sam" in ranks:
+        # The part is photographed before it is wetted.
+        ranks[_RECORD] = min(ranks.get(_RECORD, math.inf), ranks["sam"] - 0.5)
 
-    def priority(step: PlannedStep) -> tuple[int, int]:
-        return _severity(step.method), ranks.get(step.method.id, len(ranks))
+    def priority(step: PlannedStep) -> tuple[int, float]:
+        return _severity(step), ranks.get(step.method.id, len(ranks))
 
     ordered: list[PlannedStep] = []
     left = dict(steps)
@@ -144,8 +165,11 @@ def _order(guard: Guard, steps: Mapping[str, PlannedStep], chosen: Sequence[Meth
     return ordered
 
 
-def _severity(method: Method) -> int:
+def _severity(step: PlannedStep) -> int:
     """Opening leaves the part working, work on the die spends one site, and a cut from outside ends it."""
+    method = step.method
     if method.harm != "destroys":
         return 0 if method.harm == "none" else 1
-    return {"opens": 2, "outside": 4}.get(method.access, 3)
+    if method.access == "outside":
+        return 10
+    return 2 if method.access == "opens" or step.needed_by else 2 + method.cost

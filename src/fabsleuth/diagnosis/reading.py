@@ -9,23 +9,25 @@ from fabsleuth.diagnosis.phrases import Match, Places, Word, denied, longest
 
 LONGEST_FINDINGS = 20_000
 _LONGEST_SUBJECT = 3
+# As stems: "dure" is "during".
+_PREPOSITIONS = {"on", "in", "by", "under", "at", "with", "from", "after", "dure"}
 
 
 @dataclass
 class Reading:
-    """Signs and mechanisms by id. `present` and `named` give the places of the words that say so."""
+    """Signs and mechanisms by id. `present` and `named` give the places of the words that say so.
+
+    A `hinted` sign has its words in one sentence, but too far apart to be sure of.
+    """
 
     text: str
     words: list[Word]
     present: dict[str, Places] = field(default_factory=dict)
+    hinted: dict[str, Places] = field(default_factory=dict)
     absent: set[str] = field(default_factory=set)
     named: dict[str, Places] = field(default_factory=dict)
     ruled_out: set[str] = field(default_factory=set)
     stems: set[str] = field(default_factory=set)
-
-    def quote(self, sign: str) -> str:
-        places = self.present[sign]
-        return " ".join(self.text[self.words[places[0]].start : self.words[places[-1]].end].split())
 
 
 def read(base: KnowledgeBase, text: str) -> Reading:
@@ -40,7 +42,8 @@ def read(base: KnowledgeBase, text: str) -> Reading:
     for match in base.sign_phrases.find(words):
         sign = base.signs[match.key]
         is_normal = sign.kind in ("electrical", "physical") and normal.issuperset(match.places)
-        if is_normal or denied(words, match):
+        setting = sign.kind in ("part", "stress", "pattern") and only_setting(words, match)
+        if is_normal or (denied(words, match) and not setting):
             # "Not" reaches far in a sentence, so a phrase that it only touches says nothing either way.
             if is_normal or _compact(words, match) or all(words[place].negated for place in match.places):
                 reading.absent.add(sign.id)
@@ -50,6 +53,10 @@ def read(base: KnowledgeBase, text: str) -> Reading:
             reading.absent.update(sign.excludes)
     # One place may be clean and another not, and what was seen outweighs what was not.
     reading.absent -= reading.present.keys()
+    for match in base.sign_phrases.find(words, loosely=True):
+        settled = match.key in reading.present or match.key in reading.absent
+        if not (settled or denied(words, match) or normal.intersection(match.places)):
+            reading.hinted.setdefault(match.key, match.places)
 
     for match in longest(base.mechanism_phrases.find(words)):
         if denied(words, match):
@@ -61,6 +68,16 @@ def read(base: KnowledgeBase, text: str) -> Reading:
         word.stem for place, word in enumerate(words) if not (word.negated or word.filler or place in normal)
     }
     return reading
+
+
+def only_setting(words: Sequence[Word], match: Match) -> bool:
+    """In "no voids on X-ray after reflow", neither the method nor the stress is denied."""
+    place = match.places[0] - 1
+    while place >= 0 and words[place].negated:
+        if words[place].stem in _PREPOSITIONS:
+            return True
+        place -= 1
+    return False
 
 
 def _compact(words: Sequence[Word], match: Match) -> bool:

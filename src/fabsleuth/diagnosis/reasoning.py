@@ -9,6 +9,7 @@ from fabsleuth.core.finding import Finding, Row
 from fabsleuth.core.settings import Section
 from fabsleuth.diagnosis import results
 from fabsleuth.diagnosis.case import Case
+from fabsleuth.diagnosis.entries import names
 from fabsleuth.diagnosis.planning import plan
 from fabsleuth.diagnosis.sample import recommended
 from fabsleuth.lab import Lab
@@ -73,7 +74,10 @@ def abduce(lab: Lab, chat: Chat, case: Case) -> Finding:
                 }
             )
             because = f" {reason}." if reason else ""
-            lines.append(f"The model's hypothesis, rated {guess.rating} of 10: {claim}.{because} The knowledge base {view}.")
+            lines.append(
+                f"The model's hypothesis, rated {guess.rating} of 10: {claim}.{because} "
+                f"The knowledge base {view}."
+            )
     opening = results.conclusion(case) if case.hypotheses else "The knowledge base finds too little to go on."
     said = lines or ["The model gave no usable hypothesis."]
     return Finding(summary="\n\n".join([opening, *said]), rows=rows, caveats=list(dict.fromkeys(caveats)))
@@ -83,12 +87,17 @@ def weigh(lab: Lab, chat: Chat, case: Case) -> Finding:
     """One to five actions of the model's. Those that would destroy evidence are refused, with the reason."""
     variant = lab.settings.section("diagnosis", DiagnosisSettings).practical_prompt
     steps = plan(case.guard, case.hypotheses)
-    brief = f"{_brief(lab, case)}\nSafe order of methods: {'; '.join(step.method.short_name for step in steps)}"
+    brief = (
+        f"{_brief(lab, case)}\nSafe order of methods: {'; '.join(step.method.short_name for step in steps)}"
+    )
     actions = chat.ask(prompt(lab.root, f"practical_{variant}"), _as_data(brief), Actions).actions
     rows: list[Row] = []
     lines, caveats, done = [], [_NOT_CHECKED], list[str]()
     for proposed in actions:
-        action, consequence = _grounded(case, proposed.action, brief), _grounded(case, proposed.consequence, brief)
+        action, consequence = (
+            _grounded(case, proposed.action, brief),
+            _grounded(case, proposed.consequence, brief),
+        )
         keys = recommended(case.base, action)
         if case.guard.first_objection(_advised(case, consequence), [*done, *keys]):
             consequence = ""
@@ -104,8 +113,10 @@ def weigh(lab: Lab, chat: Chat, case: Case) -> Finding:
             harm = "; ".join(filter(None, (results.harms(case, case.base.methods[key]) for key in keys)))
             rows.append({"model_action": action, "model_consequence": consequence, "destroys": harm})
             expects = f" It expects: {consequence}." if consequence else ""
-            lines.append(f"The model's suggestion: {action}.{expects}" + (f" Take care: {harm}." if harm else ""))
-    opening = f"The knowledge base's plan starts with {results.names(step.method for step in steps[:3])}."
+            lines.append(
+                f"The model's suggestion: {action}.{expects}" + (f" Take care: {harm}." if harm else "")
+            )
+    opening = f"The knowledge base's plan starts with {names(step.method for step in steps[:3])}."
     said = list(dict.fromkeys(lines)) or ["The model gave no usable action."]
     return Finding(summary="\n\n".join([opening, *said]), rows=rows, caveats=list(dict.fromkeys(caveats)))
 
@@ -123,7 +134,7 @@ def _brief(lab: Lab, case: Case) -> str:
         against = ", ".join(case.evidence_against(hypothesis)) or "nothing"
         supporting = ", ".join(case.evidence_for(hypothesis))
         lines.append(f"Candidate: {hypothesis.mechanism.short_name}. For: {supporting}. Against: {against}.")
-    done = results.names(case.base.methods[key] for key in case.guard.sample.done)
+    done = names(case.base.methods[key] for key in case.guard.sample.done)
     return "\n".join([*lines, f"Already done: {done or 'nothing'}"])
 
 

@@ -7,28 +7,18 @@ from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.core.finding import Figure, Finding, Row, Source
 from fabsleuth.core.wording import count, listing, percent
 from fabsleuth.diagnosis.case import Case
-from fabsleuth.diagnosis.entries import Entry, Method, Named
+from fabsleuth.diagnosis.entries import Entry, Method, in_sentence, names
 from fabsleuth.diagnosis.planning import PlannedStep, plan
 from fabsleuth.diagnosis.ranking import Hypothesis
+from fabsleuth.diagnosis.safety import Guard
 from fabsleuth.knowledge.jobs import Job
 
 MODEL_WRITTEN = "The built-in knowledge base is model-written and has not been reviewed by an FA engineer."
 TOO_LITTLE = (
-    "There is too little to go on: no symptom, stress or observation in the findings is known to the knowledge "
-    "base. Say, in English, what the part is, how it fails, under what stress, and what inspection has shown."
+    "There is too little to go on: the findings report no symptom, stress or defect that the knowledge "
+    "base knows. Say, in English, what the part is, how it fails, under what stress, and what was seen."
 )
 _LISTED, _EXPLAINED = 5, 3
-
-
-def in_sentence(name: str) -> str:
-    """A name or sentence without its opening capital, unless that belongs to an abbreviation or a person."""
-    first = name.split()[0]
-    keep = not first[1:].islower() or first.startswith(("Kirkendall", "Auger", "X-", "Class"))
-    return name if keep else name[0].lower() + name[1:]
-
-
-def names(entries: Iterable[Named], joiner: str = "and") -> str:
-    return listing((in_sentence(entry.short_name) for entry in entries), joiner=joiner)
 
 
 def sources(entries: Iterable[Entry]) -> list[Source]:
@@ -55,11 +45,17 @@ def diagnosis(case: Case, similar: Mapping[str, Sequence[Job]]) -> Finding:
     explained = [h for h in listed[:_EXPLAINED] if h.mechanism in case.guard.plausible]
     paragraphs = [conclusion(case), *(_explanation(case, h, precedents[h.mechanism.id]) for h in explained)]
     if case.job and case.job.mechanism:
-        paragraphs.append(f"Job {case.job.id} records its mechanism as: {case.job.mechanism}. That was not used here.")
-    caveats = [f"{MODEL_WRITTEN} Likelihoods are estimates from it, and a mechanism stands only once confirmed."]
+        paragraphs.append(
+            f"Job {case.job.id} records its mechanism as: {case.job.mechanism}. That was not used here."
+        )
+    caveats = [
+        f"{MODEL_WRITTEN} Likelihoods are estimates from it, and a mechanism stands only once confirmed."
+    ]
     if case.past:
         caveats.append(f"The priors take in {count(round(sum(case.past.values())), 'past job')} of this lab.")
-    jobs = dict.fromkeys([*([case.job.id] if case.job else []), *(j for ids in precedents.values() for j in ids)])
+    jobs = dict.fromkeys(
+        [*([case.job.id] if case.job else []), *(j for ids in precedents.values() for j in ids)]
+    )
     return Finding(
         summary="\n\n".join(paragraphs),
         rows=rows,
@@ -104,19 +100,25 @@ def _likelihoods(listed: Sequence[Hypothesis]) -> Figure:
     rows = [{"mechanism": h.mechanism.short_name, "likelihood": 100 * h.probability} for h in listed]
     rows.append({"mechanism": "Anything else", "likelihood": 100 * (1 - sum(h.probability for h in listed))})
     encoding = {
-        "y": {"field": "mechanism", "type": "nominal", "sort": None, "title": None, "axis": {"labelLimit": 360}},
+        "y": {
+            "field": "mechanism",
+            "type": "nominal",
+            "sort": None,
+            "title": None,
+            "axis": {"labelLimit": 360},
+        },
         "x": {"field": "likelihood", "type": "quantitative", "title": "%", "scale": {"domain": [0, 100]}},
     }
     return chart("Estimated likelihood of each mechanism", rows, mark="bar", encoding=encoding)
 
 
 def _as_read(case: Case) -> str:
-    signs = case.base.signs
+    labels = {sign.id: sign.label for sign in case.base.signs.values() if sign.kind != "context"}
     parts = {
-        "reported": [signs[sign].label for sign in case.reading.present],
-        "not found": sorted(signs[sign].label for sign in case.reading.absent),
+        "reported": [labels[sign] for sign in case.reading.present if sign in labels],
+        "not found": sorted(labels[sign] for sign in case.reading.absent if sign in labels),
     }
-    return "; ".join(f"{title}: {listing(labels, most=12)}" for title, labels in parts.items() if labels)
+    return "; ".join(f"{title}: {listing(items, most=12)}" for title, items in parts.items() if items)
 
 
 def next_steps(case: Case) -> Finding:
@@ -126,24 +128,34 @@ def next_steps(case: Case) -> Finding:
     then = f" Then: {names(step.method for step in rest[:2])}." if rest else ""
     paragraphs = [f"Start with {in_sentence(first.method.name)}, {_purpose(case, first)}.{then}"]
     warnings = [found for key in guard.sample.proposed if (found := guard.objection(case.base.methods[key]))]
-    if warnings:
-        paragraphs = [*warnings, *paragraphs]
+    paragraphs = [*warnings[:1], *paragraphs, *warnings[1:]]
     paragraphs.append("\n".join(_step(case, number, step) for number, step in enumerate(steps, 1)))
     if cautions := _cautions(case, steps):
         paragraphs.append(" ".join(cautions))
     caveats = [MODEL_WRITTEN]
     if not case.hypotheses:
-        caveats.insert(0, "The findings point to no mechanism yet, so this is the usual non-destructive start.")
+        caveats.insert(
+            0, "The findings point to no mechanism yet, so this is the usual non-destructive start."
+        )
     done = names(case.base.methods[key] for key in guard.sample.done) or "nothing"
-    state = "opened" if guard.opened else "sectioned" if guard.cut else "taken to be unopened"
+    state = _state(guard)
     return Finding(
         summary="\n\n".join(paragraphs),
         rows=[_step_row(case, number, step) for number, step in enumerate(steps, 1)],
-        sources=sources(step.method for step in steps) + ([Source(kind="job", ref=case.job.id)] if case.job else []),
+        sources=sources(step.method for step in steps)
+        + ([Source(kind="job", ref=case.job.id)] if case.job else []),
         scope=f"already done: {done}; the sample is {state}",
         caveats=caveats,
         steps=[step.method.name for step in steps],
     )
+
+
+def _state(guard: Guard) -> str:
+    if guard.opened or guard.cut:
+        return "opened" if guard.opened else "sectioned"
+    if guard.seen_inside:
+        return "taken to be opened, as the findings describe its inside"
+    return "taken to be a bare die" if guard.bare else "taken to be unopened"
 
 
 def _purpose(case: Case, step: PlannedStep) -> str:
@@ -186,12 +198,12 @@ def _step_row(case: Case, number: int, step: PlannedStep) -> Row:
 
 def _cautions(case: Case, steps: Sequence[PlannedStep]) -> list[str]:
     """Warnings on everyday treatments, outside the plan, that would harm this sample."""
-    planned = {step.method.id for step in steps}
-    cautions = {}
+    covered = {*case.guard.sample.proposed, *(step.method.id for step in steps)}
+    harmful: dict[str, list[Method]] = {}
     for method in case.base.methods.values():
         everyday = method.harm != "none" and method.cost == 1 and method.access == "outside"
-        if everyday and method.id not in planned:
+        if everyday and method.id not in covered:
             for hazard in case.guard.hazards(method):
                 if hazard.mechanisms or hazard.signs:
-                    cautions.setdefault(method.id, f"Hold off on {names([method])}: {hazard.why}.")
-    return list(cautions.values())
+                    harmful.setdefault(hazard.why, []).append(method)
+    return [f"Hold off on {names(methods)}: {why}." for why, methods in harmful.items()]

@@ -3,9 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from fabsleuth.core.wording import listing
 from fabsleuth.diagnosis import knowledge_base
-from fabsleuth.diagnosis.entries import Hazard, Method
+from fabsleuth.diagnosis.entries import Hazard, Method, in_sentence, names
 from fabsleuth.diagnosis.knowledge_base import KnowledgeBase
 from fabsleuth.diagnosis.ranking import Hypothesis, rank
 from fabsleuth.diagnosis.reading import LONGEST_FINDINGS, Reading, read
@@ -14,6 +13,9 @@ from fabsleuth.diagnosis.sample import Sample, read_sample, recommended
 # A mechanism is guarded while it has this share of the leader's probability.
 _PLAUSIBLE = 0.2
 _MOST_GUARDED = 5
+_CUTS = {"xsection", "dyepry"}
+_IMAGING = {"xray", "ct", *_CUTS}
+OPENER = "decap"
 _BARE_PARTS = {"wafer", "laser"}
 
 
@@ -32,11 +34,28 @@ class Guard:
         self.buried = next((family.buried for family in families if not family.artefact), True)
         self._skipped = {key for key in base.methods if families and all(key in f.skip for f in families)}
         done = [base.methods[key] for key in sample.done]
-        self.cut = any(method.harm == "destroys" and method.access == "outside" and method.cost > 1 for method in done)
+        self.cut = any(method.id in _CUTS for method in done)
         # Microscopy alone does not show that a package was opened: it may have looked at the outside.
-        self.opened = any(method.access in ("opens", "inside", "layers") and method.cost > 1 for method in done)
-        self.opened |= any(method.access == "opens" for method in done)
-        self.bare = not _BARE_PARTS.isdisjoint(self._signs) and "plastic" not in self._signs and not sample.said_sealed
+        self.opened = any(
+            m.access == "opens" or (m.access in ("inside", "layers") and m.id != "optical") for m in done
+        )
+        self.seen_inside = not sample.said_sealed and any(base.signs[sign].inside for sign in self._signs)
+        self._examined = any((m.uses_sample and m.access != "outside") or m.id in _IMAGING for m in done)
+        viewed = any(m.access == "surface" or (m.harm == "destroys" and m.access != "opens") for m in done)
+        self.located = any(m.locates for m in done) or ((self.seen_inside or self.opened) and viewed)
+        self._measured = any(base.signs[sign].kind == "electrical" for sign in self._signs)
+        self.bare = (
+            not _BARE_PARTS.isdisjoint(self._signs)
+            and "plastic" not in self._signs
+            and not sample.said_sealed
+        )
+
+    def closed(self, done: Collection[str] = ()) -> bool:
+        """Whether the suspected site is still hidden in a package, if those in `done` are done too."""
+        exposed = self.opened or self.seen_inside or self.bare or self.cut
+        return (
+            self.buried and not exposed and not any(self.base.methods[key].access == "opens" for key in done)
+        )
 
     def hazards(self, method: Method) -> list[Hazard]:
         suspected = {mechanism.id for mechanism in self.plausible}
@@ -64,19 +83,31 @@ class Guard:
 
     def waits_for(self, method: Method, done: Collection[str] = ()) -> list[Method]:
         """The methods that must come before this one, if those in `done` are done too."""
-        keys = [key for key in method.after if self._still_matters(self.base.methods[key])]
+        keys = [key for key in method.after if self._still_matters(self.base.methods[key], method)]
         keys += [key for hazard in self.hazards(method) for key in hazard.until]
         covered = self._covered(done)
         waiting = [self.base.methods[key] for key in dict.fromkeys(keys) if key not in covered]
         return [other for other in waiting if self.possible(other)]
 
     def _covered(self, done: Iterable[str]) -> set[str]:
-        return {each for key in (*self.sample.done, *done) for each in (key, *self.base.methods[key].counts_as)}
+        return {
+            each for key in (*self.sample.done, *done) for each in (key, *self.base.methods[key].counts_as)
+        }
 
-    def _still_matters(self, method: Method) -> bool:
-        if method.id in self._skipped or not self._signs.isdisjoint(method.not_for):
+    def _still_matters(self, earlier: Method, method: Method) -> bool:
+        if earlier.id in self._skipped or not self._signs.isdisjoint(earlier.not_for):
             return False
-        return not (self.opened and method.access in ("outside", "unopened"))
+        if (earlier.locates or earlier.id == "optical") and self.located:
+            return False
+        # No lab images a part that it has not looked at.
+        if earlier.id == "visual" and self._examined:
+            return False
+        # A known electrical failure is enough for a cut. Opening needs curves to compare afterwards.
+        if earlier.id == "curve" and self._measured and method.id in _CUTS:
+            return False
+        # A view inside shows that some unit is open, but one that is still to be opened is another.
+        opened = self.opened or (self.seen_inside and method.access != "opens")
+        return not (opened and earlier.access in ("outside", "unopened"))
 
     def objection(self, method: Method, done: Collection[str] = ()) -> str | None:
         """Why the method must not be done now, if it must not."""
@@ -84,15 +115,18 @@ class Guard:
         gentler = self.replacement(method)
         if never := next((h for h in hazards if not (h.until or h.instead)), None):
             return f"{method.short_name} must not be done: {never.why}."
+        if method.access in ("inside", "layers") and self.closed(done):
+            opener = self.replacement(self.base.methods[OPENER])
+            if found := self.objection(opener, done):
+                return f"{method.short_name} needs the package opened, and {in_sentence(found)}"
         waiting = self.waits_for(method, done)
         if not waiting and gentler is method:
             return None
-        names = {other.id for other in waiting}
-        reasons = [h.why for h in hazards if names.intersection(h.until) or h.instead == gentler.id]
-        if names.intersection(method.after):
-            reasons.insert(0, f"it {method.destroys}")
-        advice = [f"First do: {listing(other.short_name for other in waiting)}."] if waiting else []
-        advice += [f"Use in its place: {gentler.short_name}."] if gentler is not method else []
+        keys = {other.id for other in waiting}
+        reasons = [h.why for h in hazards if keys.intersection(h.until) or h.instead == gentler.id]
+        reasons = reasons or [f"it {method.destroys or 'rules out other methods'}"]
+        advice = [f"It must wait for {names(waiting)}."] if waiting else []
+        advice += [f"Use {names([gentler])} in its place."] if gentler is not method else []
         return f"{method.short_name} must not be done now: {'; '.join(reasons)}. {' '.join(advice)}"
 
     def first_objection(self, methods: Iterable[str], done: Collection[str] = ()) -> str | None:

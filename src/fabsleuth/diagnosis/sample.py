@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 from fabsleuth.diagnosis.knowledge_base import KnowledgeBase
 from fabsleuth.diagnosis.phrases import Match, Word, denied, longest
-from fabsleuth.diagnosis.reading import Reading
+from fabsleuth.diagnosis.reading import Reading, only_setting
 
-# In "no voids on X-ray" it is the voids that are denied.
-_PLACES_A_METHOD = {"on", "in", "by", "under", "at", "with", "from", "after", "dure"}
 _CUE_REACH = 3
 
 
@@ -26,7 +24,8 @@ def read_sample(base: KnowledgeBase, reading: Reading, recorded: Iterable[str] =
     words = reading.words
     cues = base.cues.find(words)
     sealed = any(cue.key == "sealed" and not denied(words, cue) for cue in cues)
-    done, proposed = [], []
+    done: list[str] = []
+    proposed: list[str] = []
     for match in longest(base.method_phrases.find(words)):
         if _refused(words, match):
             continue
@@ -50,32 +49,28 @@ def recommended(base: KnowledgeBase, text: str) -> list[str]:
     }
 
     def comes_first(match: Match) -> bool:
-        clause = words[match.places[0]].clause
-        return any(c.key == "first" and c.places < match.places and words[c.places[0]].clause == clause for c in cues)
+        sentence = words[match.places[0]].sentence
+        earlier = [cue for cue in cues if cue.key == "first" and cue.places < match.places]
+        return any(words[cue.places[0]].sentence == sentence for cue in earlier)
 
     wanted = [match for match in matches if match not in warned and not _refused(words, match)]
     return list(dict.fromkeys(match.key for match in sorted(wanted, key=lambda m: not comes_first(m))))
 
 
 def _refused(words: Sequence[Word], match: Match) -> bool:
-    if not denied(words, match):
-        return False
-    place = match.places[0] - 1
-    while place >= 0 and words[place].negated:
-        if words[place].stem in _PLACES_A_METHOD:
-            return False
-        place -= 1
-    return True
+    return denied(words, match) and not only_setting(words, match)
 
 
-def _reaches(words: Sequence[Word], earlier: Match, later: Match) -> bool:
+def _reaches(words: Sequence[Word], earlier: Match, later: Match, reach: int = _CUE_REACH) -> bool:
     last, first = words[earlier.places[-1]], words[later.places[0]]
-    return last.clause == first.clause and first.position - last.position <= _CUE_REACH
+    return last.clause == first.clause and first.position - last.position <= reach
 
 
 def _plans(words: Sequence[Word], cue: Match, method: Match) -> bool:
     if cue.key == "planned":
         return cue.places < method.places and words[cue.places[0]].clause == words[method.places[0]].clause
+    if cue.key == "warnings":
+        return cue.places < method.places and _reaches(words, cue, method, 1)
     return cue.key == "undone" and cue.places > method.places and _reaches(words, method, cue)
 
 

@@ -6,6 +6,7 @@ from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.core.finding import Finding
 from fabsleuth.core.tool import tool
 from fabsleuth.core.wording import unknown
+from fabsleuth.diagnosis.entries import names
 from fabsleuth.lab import Lab
 from fabsleuth.store.reviews import NeedsReview
 
@@ -58,8 +59,8 @@ def sign_off(lab: Lab, method: str, findings: str = "", job: str | None = None) 
         raise CannotAnswer(unknown("method", method, [m.short_name for m in case.base.methods.values()]))
     harmful = [m for m in named if m.harm != "none" or case.guard.objection(m)]
     if not harmful:
-        return Finding(summary=f"No sign-off is needed for {results.names(named)}, which leaves the sample whole.")
-    subject = results.names(harmful) + (f" on job {case.job.id}" if case.job else "")
+        return Finding(summary=f"No sign-off is needed for {names(named)}, which leaves the sample whole.")
+    subject = names(harmful) + (f" on job {case.job.id}" if case.job else "")
     objection = case.guard.first_objection(m.id for m in named)
     harms = "; ".join(results.harms(case, m) for m in harmful)
     reason = objection or f"Nothing that it would rule out is still to be done. Take care: {harms}."
