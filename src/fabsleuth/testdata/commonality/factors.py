@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 NO_HISTORY = "No fab history is loaded for these lots, so process tools and chambers were not screened."
 IN_FAB = ("tool", "chamber")
+# Hardware can go bad for a while; a program or a test house is what it is.
+_WEARING = ("tester", "probe_card", "load_board", "handler")
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,15 @@ def all_levels(lab: Lab, population: Population) -> list[Level]:
     """Every level in the datalogs, the lot history and the list of changes."""
     history = context.history(lab, population.lot_names)
     places = [*of_test_cell(population), *of_history(population, history)]
-    changes = of_changes(population, context.changes(lab), places)
+    unused = {tool.casefold() for tool in context.names(lab, "history").tools}
+    unused -= {level.tool.casefold() for level in places if level.tool}
+    relevant = [
+        change
+        for change in context.changes(lab).to_pylist()
+        if change["time"] and (change["tool"] or "").casefold() not in unused
+    ]
+    # Of changes that fit equally well, the latest is the nearest to the loss.
+    changes = of_changes(population, relevant[::-1], places)
     return [*changes, *places, *of_slots(population), of_period(population)]
 
 
@@ -73,7 +83,8 @@ def of_test_cell(population: Population) -> Iterator[Level]:
         known = np.array([bool(label) for label in labels])
         for value in dict.fromkeys(labels[known]):
             name = f"{groupings.noun(kind)} {value}"
-            yield Level(kind, value, name, labels == value, known, population.times, tool=value, at_test=True)
+            times = population.times if kind in _WEARING else None
+            yield Level(kind, value, name, labels == value, known, times, tool=value, at_test=True)
 
 
 def of_slots(population: Population) -> Iterator[Level]:
@@ -127,11 +138,9 @@ def of_history(population: Population, history: pa.Table) -> Iterator[Level]:
         yield Level(kind, value, name, inside, seen[step], when, step, tool, fab_lots=fab_lots)
 
 
-def of_changes(population: Population, changes: pa.Table, levels: Sequence[Level]) -> Iterator[Level]:
+def of_changes(population: Population, changes: list[Row], levels: Sequence[Level]) -> Iterator[Level]:
     """The rows that came after each change: on its tool, else at its step, else at test."""
-    for change in changes.to_pylist():
-        if change["time"] is None:
-            continue
+    for change in changes:
         since = change["time"].replace(tzinfo=UTC).timestamp()
         for place in _places(change, levels) or [of_period(population)]:
             assert place.times is not None
@@ -186,8 +195,10 @@ def _places(change: Row, levels: Sequence[Level]) -> list[Level]:
     timed = [level for level in levels if level.times is not None]
     if named := [level for level in timed if tool and words(level.value) == tool]:
         return named
-    steps = {level.step: level for level in timed if level.kind == "tool" and area & words(level.step)}
-    return [replace(level, members=level.known, tool=None) for level in steps.values()]
+    steps = {level.step: level for level in timed if level.kind == "tool" and level.step}
+    shared = {step: len(area & words(step)) for step in steps}
+    closest = [steps[step] for step, count in shared.items() if 0 < count == max(shared.values())]
+    return [replace(level, members=level.known, tool=None) for level in closest]
 
 
 def words(text: str | None) -> set[str]:

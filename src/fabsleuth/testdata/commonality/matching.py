@@ -108,7 +108,8 @@ def _windowed(whole: Match, known: Flags, affected: Flags, lots: Indices) -> Mat
     members = whole.members & (times >= start) & (times <= end)
     inside = len(np.unique(lots[members]))
     windows = len(np.unique(lots[whole.members])) - inside + 1
-    if inside < 2 or windows == 1 or (level.since is not None and start > times[whole.members].min()):
+    sole = level.kind != "period" and not (known & ~whole.members).any()
+    if inside < 2 or windows == 1 or sole or (level.since is not None and start > times[whole.members].min()):
         return None
     lasting = level.kind == "period" and end >= times[whole.members].max()
     found = _test(level, members, known, affected, lots)

@@ -25,7 +25,7 @@ Labels = NDArray[np.object_]
 TEST_CELL = ("tester", "probe_card", "load_board", "handler", "revision", "program", "facility", "operator")
 _NO_BIN = -1
 _NO_YIELD = "The yield of {} is unknown: no first test has a pass or fail."
-_MOST_NAMED_WAFERS = 24
+_MOST_NAMED_WAFERS = 40
 _WEEK = "CAST(CAST(date_trunc('week', tested_at) AS DATE) AS VARCHAR)"
 
 

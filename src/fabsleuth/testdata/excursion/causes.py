@@ -1,7 +1,7 @@
 """A candidate cause, and the order in which kinds of evidence are believed."""
 
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import IntEnum, auto
 from typing import Literal
 
 from fabsleuth.core.finding import Figure
@@ -12,24 +12,25 @@ Grade = Literal["strong", "likely", "possible"]
 class Rank(IntEnum):
     """Best first. Direct proof of a test artefact leads, then what names a source, then what only describes."""
 
-    LIMITS = 1
-    SITE = 2
-    CELL_OF_CONTACT = 3
-    RETEST = 4
-    RETICLE = 5
-    STRONG_MATCH = 6
-    STRONG_ETEST = 7
-    LIKELY_MATCH = 8
-    LIKELY_ETEST = 9
-    SLOTS = 10
-    SHARED_LEAD = 11
-    PATTERN = 12
-    SINGLE_WAFER = 13
-    ETEST_LEAD = 14
-    LONE_LEAD = 15
-    SHIFT = 16
-    DEFECTS = 17
-    WEAK_LEAD = 18
+    LIMITS = auto()
+    SITE = auto()
+    CELL_OF_CONTACT = auto()
+    RETEST = auto()
+    RETICLE = auto()
+    STRONG_MATCH = auto()
+    STRONG_ETEST = auto()
+    LIKELY_MATCH = auto()
+    LIKELY_ETEST = auto()
+    SLOTS = auto()
+    SHARED_LEAD = auto()
+    PATTERN = auto()
+    SINGLE_WAFER = auto()
+    PERIOD = auto()
+    ETEST_LEAD = auto()
+    LONE_LEAD = auto()
+    SHIFT = auto()
+    DEFECTS = auto()
+    WEAK_LEAD = auto()
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,6 @@
 
 from datetime import UTC
 
-import numpy as np
-
 from fabsleuth.core import wording
 from fabsleuth.lab import Lab
 from fabsleuth.testdata import context
@@ -37,7 +35,7 @@ def check_equipment(lab: Lab, loss: Loss, inquiry: Inquiry) -> None:
     in_fab = any(level.kind in factors.IN_FAB and level.known[loss.hit].any() for level in levels)
     if not in_fab:
         inquiry.caveats.append(factors.NO_HISTORY)
-    matches = match(levels, loss.affected, population.codes)
+    matches = match(levels, loss.affected, population.codes, ~loss.unlike)
     alpha = analysis_settings(lab).significance
     fitting = [found for found in matches if _fits(loss, found, alpha) and found.level.kind != "slot"]
     ranked = sorted(fitting, key=lambda found: _rank(loss, inquiry, found, alpha)[0])
@@ -51,6 +49,8 @@ def check_equipment(lab: Lab, loss: Loss, inquiry: Inquiry) -> None:
         # A second match is usually the first one's shadow.
         if found is not told[0]:
             rank, grade = Rank.WEAK_LEAD, "possible"
+        elif found.level.kind == "period":
+            rank = max(rank, Rank.PERIOD)
         inquiry.causes.append(_cause(lab, loss, found, rank, grade, rivals(found, fitting)))
     if told and _rank(loss, inquiry, told[0], alpha)[0] <= Rank.SHARED_LEAD:
         inquiry.figures.append(evidence.chart(population, told[0].level, told[0].members, loss.norm.counts))
@@ -86,12 +86,10 @@ def _rank(loss: Loss, inquiry: Inquiry, found: Match, alpha: float) -> tuple[Ran
     # The test cell neither draws rings and scratches nor moves e-test.
     if at_test and inquiry.has("pattern", "reticle", "etest") and grade != "strong":
         return Rank.WEAK_LEAD, "possible"
-    if found.level.kind == "period":
-        return Rank.SHARED_LEAD if grade != "possible" else Rank.LONE_LEAD, "possible"
-    if grade != "possible":
+    if grade != "possible" and found.level.kind != "period":
         return Rank.STRONG_MATCH if grade == "strong" else Rank.LIKELY_MATCH, grade
-    if shared:
-        return Rank.SHARED_LEAD, grade
+    if shared or (not at_test and found.chance < 2 * alpha):
+        return Rank.SHARED_LEAD, "possible"
     return Rank.LONE_LEAD if found.chance < _LONE_LEAD_CHANCE else Rank.WEAK_LEAD, grade
 
 
@@ -102,8 +100,7 @@ def _repeats(found: Match, lead: Match, fitting: list[Match]) -> bool:
 
 def _cause(lab: Lab, loss: Loss, found: Match, rank: Rank, grade: Grade, alike: list[Match]) -> Cause:
     population, level = loss.population, found.level
-    everything = np.ones(len(population.lots), dtype=bool)
-    text = evidence.tally(population, found, loss.affected, everything, "show this loss")
+    text = evidence.tally(population, found, loss.affected, ~loss.unlike, "show this loss")
     if alike:
         names = wording.listing([evidence.title(other) for other in alike], 3, "or")
         text += f", though the data cannot tell it from {names}"

@@ -40,7 +40,7 @@ def explain(lab: Lab, population: Population, asked: Flags, column: int | None =
     if loss.abnormal or loss.baseline.unit != population.noun:
         artefacts.check_retests(loss, inquiry)
     artefacts.check_readings(loss, inquiry)
-    geometry.check_maps(lab, loss, inquiry)
+    loss = geometry.check_maps(lab, loss, inquiry)
     if loss.abnormal:
         etest.check_etest(lab, loss, inquiry)
         equipment.check_equipment(lab, loss, inquiry)

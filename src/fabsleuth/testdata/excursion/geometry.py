@@ -7,6 +7,7 @@ import numpy as np
 from fabsleuth.core import wording
 from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.lab import Lab
+from fabsleuth.testdata.commonality.population import Indices
 from fabsleuth.testdata.excursion.causes import Cause, Inquiry, Rank
 from fabsleuth.testdata.excursion.loss import Loss
 from fabsleuth.testdata.spatial import plots
@@ -14,11 +15,13 @@ from fabsleuth.testdata.spatial.effects import Effect
 from fabsleuth.testdata.spatial.maps import WaferMap, cohort_maps, joined, limitations
 from fabsleuth.testdata.spatial.patterns import wafer_patterns
 from fabsleuth.testdata.spatial.signature import ambiguity, spatial_signature
-from fabsleuth.testdata.stats.screening import Flags
+from fabsleuth.testdata.stats.screening import Flags, Floats
 
 _MOST_WAFERS, _MOST_NORMAL_WAFERS = 12, 6
 _LEAST_SHARE = 0.35
 _SURE = 0.9
+_MOST_PEERS, _PEER_WAFERS = 8, 2
+_RINGS, _UNLIKE = (0.35, 0.65, 0.85), 0.35
 _EDGE = "Check edge uniformity in etch, deposition and polish, and edge-bead removal."
 _CENTRE = "Check centre-to-edge uniformity in polish, etch, coating and anneal."
 _INLINE = "Overlay the inline defect maps to find the first layer that shows it."
@@ -38,16 +41,22 @@ _CLASSES = {
 }
 
 
-def check_maps(lab: Lab, loss: Loss, inquiry: Inquiry) -> None:
+def check_maps(lab: Lab, loss: Loss, inquiry: Inquiry) -> Loss:
+    """Returns the loss without those of its look-alikes whose maps are different."""
     population = loss.population
-    worst = np.argsort(-loss.norm.counts / population.dies * loss.hit, kind="stable")
+    worst = np.argsort(-loss.norm.counts / population.dies, kind="stable")
     shown = _first(loss.hit, worst, _MOST_WAFERS)
     normal = _first(loss.reference, np.arange(len(shown)), _MOST_NORMAL_WAFERS)
-    maps, usual = _maps(lab, loss, shown, normal)
+    others = [
+        loss.affected & (population.lots == lot)
+        for lot in population.lots_of(loss.affected & ~population.whole_lots(loss.hit))
+    ]
+    peers = [_first(rows, worst, _PEER_WAFERS) for rows in others[:_MOST_PEERS]]
+    maps, usual, *peer_maps = _maps(lab, loss, [shown, normal, *peers])
     if not maps:
         if population.has_wafers:
             inquiry.caveats.append("The dies have no coordinates, so no spatial signature was read.")
-        return
+        return loss
     inquiry.caveats += limitations(maps, "Zones and patterns were not read on every wafer")
 
     dies = sum(len(wafer.x) for wafer in maps)
@@ -75,20 +84,42 @@ def check_maps(lab: Lab, loss: Loss, inquiry: Inquiry) -> None:
         title = f"Where the loss lies, over {wording.count(len(maps), 'wafer')}"
         inquiry.figures.append(plots.value_map(title, x, y, 100.0 * failed, "Lost (%)", share=True))
 
+    unlike = np.zeros_like(shown)
+    for rows, theirs in zip(others, peer_maps, strict=False):
+        if theirs and _differ(maps, theirs, effects):
+            unlike |= population.whole_lots(rows)
+    return replace(loss, affected=loss.affected & ~unlike, unlike=unlike)
 
-def _first(rows: Flags, order: np.ndarray, most: int) -> Flags:
+
+def _differ(ours: list[WaferMap], theirs: list[WaferMap], effects: list[Effect]) -> bool:
+    """Whether the failing dies are shared out very differently over rings, or over the leading effect."""
+
+    def shares(maps: list[WaferMap]) -> Floats:
+        failed = joined(maps, "failed")
+        cells = 2 * np.digitize(joined(maps, "radius"), _RINGS)
+        if effects and effects[0].kind in ("reticle", "site"):
+            cells += np.concatenate([effects[0].region(wafer) for wafer in maps])
+        return np.asarray(np.bincount(cells[failed], minlength=2 * len(_RINGS) + 2) / max(1, failed.sum()))
+
+    scratched = [[pattern.name == "Scratch" for pattern in wafer_patterns(maps)] for maps in (ours, theirs)]
+    if any(all(one) and not any(other) for one, other in (scratched, scratched[::-1])):
+        return True
+    return not any(scratched[0]) and bool(abs(shares(ours) - shares(theirs)).sum() / 2 > _UNLIKE)
+
+
+def _first(rows: Flags, order: Indices, most: int) -> Flags:
     kept = np.zeros(len(rows), dtype=bool)
     kept[order[rows[order]][:most]] = True
     return kept
 
 
-def _maps(lab: Lab, loss: Loss, shown: Flags, normal: Flags) -> tuple[list[WaferMap], list[WaferMap]]:
-    """First-pass maps of the suspect and the normal wafers, with only the loss's bins failing."""
+def _maps(lab: Lab, loss: Loss, sets: list[Flags]) -> list[list[WaferMap]]:
+    """First-pass maps of each set of wafers, with only the loss's bins failing."""
     population = loss.population
     try:
-        maps = cohort_maps(population.narrowed(lab, shown | normal))
+        maps = cohort_maps(population.narrowed(lab, np.logical_or.reduce(sets)))
     except CannotAnswer:
-        return [], []
+        return [[] for _ in sets]
     numbers = [population.bins[column] for column in loss.columns]
 
     def of(rows: Flags) -> list[WaferMap]:
@@ -99,7 +130,7 @@ def _maps(lab: Lab, loss: Loss, shown: Flags, normal: Flags) -> tuple[list[Wafer
             if (wafer.lot or "", wafer.wafer_key) in keys
         ]
 
-    return of(shown), of(normal)
+    return [of(rows) for rows in sets]
 
 
 def _beyond_normal(effect: Effect, usual: list[WaferMap]) -> float:

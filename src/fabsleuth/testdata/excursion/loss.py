@@ -30,6 +30,8 @@ class Loss:
         norm: The normal level of those bins together.
         tests: The tests with the greatest excess of fails in the hit rows, as rows with `excess`.
         affected: The rows of the whole product, `hit` among them, that lost dies in the same way.
+        unlike: Rows of other lots that lost as much to the same test, but elsewhere on the wafer. They may
+            or may not share the cause, so they count neither for nor against one.
         reference: A few normal lots tested near in time, whose dies are read for comparison.
         cohort: Holds the dies of `asked`, `affected` and `reference`.
     """
@@ -41,6 +43,7 @@ class Loss:
     columns: list[int]
     norm: Norm
     affected: Flags
+    unlike: Flags
     reference: Flags
     cohort: Cohort
     tests: list[Row]
@@ -95,7 +98,9 @@ def measure_loss(lab: Lab, baseline: Baseline, asked: Flags, column: int | None)
     affected = hit | look_alikes(baseline, norm, hit) if abnormal else hit
     reference = _nearest(baseline, baseline.normal() & ~affected & ~asked, hit)
     cohort = population.narrowed(lab, asked | reference | _nearest(baseline, affected, hit, _MOST_PEERS))
-    loss = Loss(baseline, asked, abnormal, hit, columns, norm, affected, reference, cohort, [])
+    loss = Loss(
+        baseline, asked, abnormal, hit, columns, norm, affected, np.zeros_like(hit), reference, cohort, []
+    )
     return _with_tests(loss) if abnormal or not baseline.unit else loss
 
 
