@@ -20,7 +20,7 @@ def bin_label(row: Row, kind: BinKind = "hard") -> str:
     """ "bin 7 (LEAKAGE)", from a row's `bin` and `bin_name`."""
     if row["bin"] is None:
         return "no bin"
-    name = f" ({row['bin_name']})" if row.get("bin_name") else ""
+    name = f" ({row['bin_name']})" if row.get("bin_name") not in (None, "", str(row["bin"])) else ""
     return f"{'soft ' if kind == 'soft' else ''}bin {row['bin']}{name}"
 
 
@@ -67,7 +67,8 @@ def bin_rates(cohort: Cohort, kind: BinKind, by: Sequence[str]) -> list[Row]:
     keys = Keys(by)
     cells = cohort.rows(
         f"""SELECT {keys.select}, {"wafer_key" if "wafer" in by else "NULL"} AS wafer_key,
-                   min(tested_at) AS tested_at, CASE WHEN NOT passed THEN {kind}_bin END AS bin, count(*) AS dies
+                   min(tested_at) AS tested_at, CASE WHEN NOT passed THEN {kind}_bin END AS bin,
+                   count(*) AS dies
             FROM counted GROUP BY {keys.group}, bin"""
     )
     merged: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
@@ -89,7 +90,8 @@ def one_bin_rates(cohort: Cohort, kind: BinKind, by: Sequence[str], number: int)
     """For each group in order, the `dies` in one bin out of those `tested`."""
     keys = Keys(by)
     rows = cohort.rows(
-        f"""SELECT {keys.select}, min(tested_at) AS tested_at, count(*) FILTER (WHERE {kind}_bin = $bin) AS dies,
+        f"""SELECT {keys.select}, min(tested_at) AS tested_at,
+                   count(*) FILTER (WHERE {kind}_bin = $bin) AS dies,
                    count(*) AS tested FROM counted GROUP BY {keys.group}""",
         bin=number,
     )
@@ -119,7 +121,8 @@ def test_gaps(cohort: Cohort, side: str, **params: Any) -> list[Row]:
 
 def _gaps(cohort: Cohort, side: str, hits: str, names: str, params: Row) -> list[Row]:
     rates = ", ".join(
-        f"100.0 * count(*) FILTER (WHERE side = {n}) / (SELECT nullif(count(*), 0) FROM sided WHERE side = {n})"
+        f"100.0 * count(*) FILTER (WHERE side = {n}) / (SELECT nullif(count(*), 0) FROM sided WHERE "
+        f"side = {n})"
         for n in (0, 1)
     )
     rows = cohort.rows(
@@ -147,7 +150,8 @@ def failing_tests(cohort: Cohort, kind: BinKind = "hard", only: int | None = Non
                       FROM failures f JOIN counted p ON p.part_id = f.part_id
                       {"" if only is None else f"WHERE p.{kind}_bin = $bin"})
             )
-            SELECT t.test_id, {TEST_COLUMNS}, count(*) AS dies, count(*) FILTER (WHERE tests_failed = 1) AS only_fail,
+            SELECT t.test_id, {TEST_COLUMNS}, count(*) AS dies,
+                   count(*) FILTER (WHERE tests_failed = 1) AS only_fail,
                    count(*) FILTER (WHERE good) AS binned_good, mode(bin) AS bin,
                    (SELECT count(DISTINCT part_id) FROM fails WHERE NOT good) AS explained
             FROM fails f JOIN tests t ON t.test_id = f.test_id

@@ -20,20 +20,25 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-UNJUDGED = "Yield is unknown for {}: the datalog does not say which parts passed. Load its limits, or a datalog with bins."
+UNJUDGED = (
+    "Yield is unknown for {}: the datalog does not say which parts passed. Load its limits, or a datalog "
+    "with bins."
+)
 _MOST_ANALYSED, _MOST_TOLD, _MOST_DRAWN = 24, 6, 3
 _EXTENTS = """
     SELECT product, stage, sum(firsts) AS firsts, sum(finals) AS finals, count(lot) AS lots,
            sum(wafers) AS wafers, min(lot) AS lot, min(wafer) AS wafer, bool_or(placed) AS placed,
-           sum(unknown) AS unknown, sum(insertions) AS insertions,
+           sum(unknown) AS unknown, sum(insertions) AS insertions, min(file) AS file, sum(files) AS files,
            array_agg(coalesce(lot, '')) FILTER (WHERE rescreens > 0 AND firsts > 0) AS rescreened_lots,
            bool_or(firsts > 0 AND rescreens NOT IN (0, first_fails)) AS partly_rescreened
     FROM (
         SELECT product, stage, lot, count(*) FILTER (WHERE is_first) AS firsts,
-               count(*) FILTER (WHERE is_final) AS finals, count(*) FILTER (WHERE is_rescreen AND is_final) AS rescreens,
+               count(*) FILTER (WHERE is_final) AS finals,
+               count(*) FILTER (WHERE is_rescreen AND is_final) AS rescreens,
                count(*) FILTER (WHERE is_first AND NOT passed) AS first_fails,
                count(DISTINCT wafer_key) AS wafers, min(wafer) AS wafer, count(x) > 0 AS placed,
-               count(*) - count(passed) AS unknown, count(*) AS insertions
+               count(*) - count(passed) AS unknown, count(*) AS insertions,
+               min(file) AS file, 1 + CAST(min(file) < max(file) AS INTEGER) AS files
         FROM parts GROUP BY product, stage, lot
     ) GROUP BY product, stage ORDER BY firsts DESC, stage DESC, product
 """
@@ -146,8 +151,10 @@ def describe(extent: Row, scope: Scope, name_product: bool = False) -> str:
     elif extent["lots"] == 1:
         what = f"lot {extent['lot']}"
         what = f"{extent['wafers']} wafers of {what}" if scope.wafers else what
+    elif not extent["lots"]:
+        what = f"file {extent['file']}" if extent.get("files") == 1 else "the data"
     else:
-        what = wording.count(extent["lots"], "lot") if extent["lots"] else "the parts"
+        what = wording.count(extent["lots"], "lot")
         what = f"{extent['wafers']} wafers of {what}" if scope.wafers else what
     if extent["product"] and (name_product or extent["lots"] != 1):
         what += f" of {extent['product']}"
@@ -161,7 +168,8 @@ def describe(extent: Row, scope: Scope, name_product: bool = False) -> str:
 
 
 def upper_first(text: str) -> str:
-    return text[:1].upper() + text[1:]
+    """The text with a capital, unless it starts with a name such as "f59"."""
+    return text[:1].upper() + text[1:] if re.match(r"[a-z-]+(?![\w-])", text) else text
 
 
 def paragraphs(*texts: str) -> str:

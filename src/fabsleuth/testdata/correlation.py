@@ -18,7 +18,7 @@ _MOST_RESULTS = 4_000_000
 
 @dataclass(frozen=True)
 class Pair:
-    """Two tests on the same dies. `within` is Spearman's rho once each wafer's or lot's level is taken out."""
+    """Two tests on the same dies. `within` is Spearman's rho with each wafer's level taken out."""
 
     xs: Floats
     ys: Floats
@@ -35,9 +35,11 @@ def pair(first: Measured, second: Measured) -> Pair:
     """A die's value is the mean over the test's pins and repeats."""
     both = first.arrays(
         """WITH own AS (SELECT part_id, lot, wafer_key, avg(value) AS x FROM readings GROUP BY 1, 2, 3),
-           other AS (SELECT part_id, avg(value) AS y FROM results WHERE test_id = $other AND value IS NOT NULL GROUP BY 1)
+           other AS (SELECT part_id, avg(value) AS y FROM results
+           WHERE test_id = $other AND value IS NOT NULL GROUP BY 1)
            SELECT x, y, x - median(x) OVER run AS dx, y - median(y) OVER run AS dy
-           FROM own JOIN other USING (part_id) WINDOW run AS (PARTITION BY lot, wafer_key) ORDER BY part_id""",
+           FROM own JOIN other USING (part_id) WINDOW run AS (PARTITION BY lot, wafer_key)
+           ORDER BY part_id""",
         other=second.test["test_id"],
     )
     spearman, within = (_pearson(midranks(both[x]), midranks(both[y])) for x, y in (("x", "y"), ("dx", "dy")))
@@ -45,7 +47,7 @@ def pair(first: Measured, second: Measured) -> Pair:
 
 
 def _sample(cohort: Cohort, table: str, where: str = "true") -> tuple[str, bool]:
-    """SQL for the table's rows of at most so many dies, always the same ones, and whether that left any out."""
+    """SQL for the table's rows of a fixed sample of dies, and whether that left any out."""
     most = max(100, _MOST_RESULTS // max(1, len(cohort.selection.tests)) // (1 if where == "true" else 2))
     dies = cohort.rows(f"SELECT count(*) AS dies FROM counted WHERE {where}")[0]["dies"]
     return (
@@ -55,7 +57,7 @@ def _sample(cohort: Cohort, table: str, where: str = "true") -> tuple[str, bool]
 
 
 def partners(measured: Measured) -> tuple[list[Row], bool]:
-    """Every other test's Spearman correlation with this one, strongest first, and whether dies were sampled."""
+    """Every other test's correlation with this one, strongest first, and whether dies were sampled."""
     sample, sampled = _sample(measured.cohort, "readings")
     rows = measured.rows(f"""
         WITH own AS (SELECT part_id, avg(value) AS x FROM ({sample}) GROUP BY 1),
@@ -108,7 +110,8 @@ def with_failing(cohort: Cohort) -> tuple[list[Row], bool]:
 def _midrank(column: str, within: str) -> str:
     return (
         f"rank() OVER (PARTITION BY {within} ORDER BY {column})"
-        f" + (count(*) OVER (PARTITION BY {within} ORDER BY {column} RANGE BETWEEN CURRENT ROW AND CURRENT ROW) - 1) / 2"
+        f" + (count(*) OVER (PARTITION BY {within} ORDER BY {column} RANGE BETWEEN CURRENT ROW AND "
+        "CURRENT ROW) - 1) / 2"
     )
 
 

@@ -7,14 +7,14 @@ from fabsleuth.core.finding import Row
 from fabsleuth.testdata.cohorts import Cohort
 from fabsleuth.testdata.parametric import VARIES, Measured, columns_of, id_list
 
-# Testers log single-precision numbers, so a reading that is on a typed limit can differ from it by this share.
+# Testers log single-precision numbers, so a reading on a typed limit can differ from it by this share.
 _SINGLE_PRECISION = 1.2e-7
 
 
 def what_if(measured: Measured, low: float | None, high: float | None) -> Row:
     """Counts of dies under new limits, where a side that is None keeps each reading's own.
 
-    `gained` dies were rejected for this test alone and would pass it, and `lost` ones were good and would not.
+    `gained` dies were rejected for this test alone and would pass it; `lost` ones were good and would not.
     `cut_short` counts the gained dies that ran fewer tests than a good die does.
     """
     new = {
@@ -35,7 +35,8 @@ def what_if(measured: Measured, low: float | None, high: float | None) -> Row:
         f"""WITH own AS (
                 SELECT part_id, bool_or(NOT r.passed) AS failed,
                        bool_or({changed} AND r.passed IS NOT FALSE AND ({under} OR {over})) AS newly_fails,
-                       bool_or(r.passed IS FALSE AND (NOT ({changed} AND ({excused})) OR {under} OR {over})) AS still_fails
+                       bool_or(r.passed IS FALSE AND (NOT ({changed} AND ({excused})) OR {under} OR
+                       {over})) AS still_fails
                 FROM results r WHERE test_id = $test GROUP BY part_id),
             judged AS (
                 SELECT p.part_id, p.passed, p.file, own.part_id IS NULL AS unmeasured, failed, newly_fails,
@@ -43,25 +44,28 @@ def what_if(measured: Measured, low: float | None, high: float | None) -> Row:
                        p.part_id IN (SELECT part_id FROM failures WHERE test_id <> $test) AS fails_others
                 FROM counted p LEFT JOIN own USING (part_id)),
             references_ AS (
-                SELECT min(part_id) AS part_id FROM judged WHERE passed AND NOT unmeasured GROUP BY file LIMIT 5),
+                SELECT min(part_id) AS part_id FROM judged WHERE passed AND NOT unmeasured
+                GROUP BY file LIMIT 5),
             lengths AS (
                 SELECT part_id, count(DISTINCT test_id) AS tests_run FROM results WHERE part_id IN (
                     SELECT part_id FROM judged WHERE cleared AND NOT fails_others UNION ALL FROM references_)
                 GROUP BY part_id)
             SELECT count(*) AS dies, count(*) FILTER (WHERE passed) AS good,
-                   count(*) FILTER (WHERE failed AND NOT passed) AS failing, count(*) FILTER (WHERE cleared) AS cleared,
+                   count(*) FILTER (WHERE failed AND NOT passed) AS failing,
+                   count(*) FILTER (WHERE cleared) AS cleared,
                    count(*) FILTER (WHERE cleared AND NOT fails_others) AS gained,
                    count(*) FILTER (WHERE passed AND newly_fails) AS lost,
                    count(*) FILTER (WHERE passed AND unmeasured) AS unmeasured,
                    count(*) FILTER (WHERE cleared AND NOT fails_others AND tests_run < coalesce(
-                       (SELECT max(tests_run) FROM lengths JOIN references_ USING (part_id)), 1e9)) AS cut_short
+                       (SELECT max(tests_run) FROM lengths JOIN references_ USING (part_id)),
+                              1e9)) AS cut_short
             FROM judged LEFT JOIN lengths USING (part_id)""",
         **new,
     )[0]
 
 
 def changes(cohort: Cohort, tests: list[int]) -> tuple[list[Row], int, int]:
-    """Changes of limits and of the test list in time order, the tests with limits by part, and those compared."""
+    """Changes of limits and of the test list, how many tests have limits by part, and how many do not."""
     only = f"WHERE test_id IN ({id_list(tests)})" if tests else ""
     sets = cohort.rows(f"""
         SELECT test_id, pin, revision, low, high, bool_or(varies) AS varies, min(began) AS date,

@@ -60,7 +60,7 @@ class Measured:
 
     @property
     def axis(self) -> str:
-        return self.columns["test"] + (f" ({self.test['unit']})" if self.test["unit"] else "")
+        return "{test} ({unit})".format(**self.columns) if self.test["unit"] else str(self.columns["test"])
 
     @property
     def pooling(self) -> list[str]:
@@ -195,7 +195,8 @@ def _current_limits(
         f"""WITH {_readings(only)},
             per_file AS (
                 SELECT test_id, {pins} AS pin, file, {VARIES} AS varies, min(low) AS file_low,
-                       min(high) AS file_high, row_number() OVER (ORDER BY max(tested_at) NULLS FIRST, file) AS age
+                       min(high) AS file_high,
+                       row_number() OVER (ORDER BY max(tested_at) NULLS FIRST, file) AS age
                 FROM readings GROUP BY 1, 2, 3)
             SELECT r.test_id, {pins.replace("pin", "r.pin")} AS pin {select}, bool_or(varies) AS varies,
                    arg_max_null(file_low, age) AS latest_low, arg_max_null(file_high, age) AS latest_high,
@@ -264,7 +265,8 @@ def mean_matrix(
         **params,
     )
     cells = cohort.arrays(
-        f"""WITH {numbered} SELECT point, test_id, avg(value) AS mean FROM results JOIN numbered USING (part_id)
+        f"""WITH {numbered} SELECT point, test_id,
+                   avg(value) AS mean FROM results JOIN numbered USING (part_id)
             WHERE value IS NOT NULL AND results.passed IS NOT FALSE GROUP BY point, test_id""",
         **params,
     )

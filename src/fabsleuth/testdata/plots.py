@@ -10,6 +10,9 @@ _MOST_BARS = 40
 _MOST_POINTS = 1500
 _FLAG_COLOUR = {"condition": {"test": "datum.flagged", "value": ALERT}, "value": ACCENT}
 
+# Readings are in base units, so the very small and the very large take an SI prefix.
+_NUMBER = "format({0}, {0} != 0 && (abs({0}) < 0.001 || abs({0}) >= 1e6) ? '.5~s' : ',.6~r')"
+
 Lines = Mapping[str, float | None]
 
 
@@ -18,8 +21,8 @@ def _axis(field: str, title: str, zero: bool = False) -> dict[str, Any]:
         "field": field,
         "type": "quantitative",
         "title": title,
-        "scale": {"zero": zero},
-        "axis": {"format": "~g"},
+        "scale": {"zero": True} if zero else {"zero": False, "padding": 8},
+        "axis": {"labelExpr": _NUMBER.format("datum.value")},
     }
 
 
@@ -29,14 +32,19 @@ def _labels(title: str | None = None, **axis: Any) -> dict[str, Any]:
 
 def _rules(lines: Lines, channel: str) -> list[dict[str, Any]]:
     """Labelled lines across a chart, such as limits."""
-    values = [{"name": name, "at": at} for name, at in lines.items() if at is not None]
-    common = {"data": {"values": values}}
+    values: list[Row] = [{"name": name, "at": at} for name, at in lines.items() if at is not None]
+    # The highest line's label sits over it and the others' under, so that close ones do not collide.
+    for value in values:
+        value["highest"] = value["at"] == max(at for at in lines.values() if at is not None)
+    common: Row = {"data": {"values": values}}
     place = {channel: {"field": "at", "type": "quantitative"}}
     side = {"y": {"value": 0}} if channel == "x" else {"x": {"value": "width"}}
-    text = {"dy": -7} if channel == "x" else {"align": "left", "dx": 4}
+    text = {"dy": -7, "align": {"expr": "datum.highest ? 'left' : 'right'"}}
+    if channel == "y":
+        text = {"align": "left", "dx": 4, "baseline": {"expr": "datum.highest ? 'bottom' : 'top'"}}
     rule = {"type": "rule", "color": ALERT, "strokeDash": [5, 3]}
     label = {"type": "text", "color": ALERT, **text}
-    layers = [
+    layers: list[Row] = [
         {**common, "mark": rule, "encoding": place},
         {**common, "mark": label, "encoding": place | side | {"text": {"field": "name"}}},
     ]
@@ -55,12 +63,16 @@ def bars(
         {"label": label, "value": value, "flagged": label in flagged} for label, value in values[:_MOST_BARS]
     ]
     place = {"y": _labels(), "x": _axis("value", axis, zero=True)}
-    number = {"text": {"field": "value", "format": ",.3~r"}}
+    number = {"x": _axis("end", axis, zero=True), "text": {"field": "text"}}
     layers = [
         {"mark": "bar", "encoding": place | {"color": _FLAG_COLOUR}},
         {"mark": {"type": "text", "align": "left", "dx": 4, "color": "gray"}, "encoding": place | number},
     ]
-    return chart(title, rows, layer=layers + _rules(lines or {}, "x"), height={"step": 20})
+    texts = [
+        {"calculate": "max(datum.value, 0)", "as": "end"},
+        {"calculate": "format(datum.value, abs(datum.value) < 100 ? '.3~r' : ',.0f')", "as": "text"},
+    ]
+    return chart(title, rows, transform=texts, layer=layers + _rules(lines or {}, "x"), height={"step": 20})
 
 
 def run_chart(
@@ -72,22 +84,28 @@ def run_chart(
     lines: Lines | None = None,
     fitted: Sequence[float] | None = None,
     joined: bool = True,
+    control: tuple[Sequence[float | None], Sequence[float | None]] | None = None,
 ) -> Figure:
-    """Values in order, with limits across them and a fitted line behind. The latest are kept."""
+    """The latest values in order, with `lines` across them, and a fitted line and control limits behind."""
+    behind = ({"fitted": fitted} if fitted else {}) | dict(
+        zip(("lower", "upper"), control or (), strict=False)
+    )
     rows = [
-        {"label": label, "value": value, "flagged": label in flagged, "fitted": fit}
-        for label, value, fit in zip(labels, values, fitted or [None] * len(labels), strict=True)
+        {"label": label, "value": values[index], "flagged": label in flagged}
+        | {name: line[index] for name, line in behind.items()}
+        for index, label in enumerate(labels)
     ][-_MOST_POINTS:]
-    shown = [row["label"] for row in rows[:: 1 + len(rows) // _MOST_BARS]]
+    shown = list(labels[-_MOST_POINTS:][:: 1 + len(rows) // _MOST_BARS])
     x = _labels(values=shown, labelAngle=0 if sum(map(len, shown)) < 60 else -45)
     place = {"x": x, "y": _axis("value", axis)}
     dots = {"type": "circle", "size": 55 if len(rows) < 100 else 18, "opacity": 1}
     layers = [{"mark": dots, "encoding": place | {"color": _FLAG_COLOUR, "tooltip": [x, place["y"]]}}]
     if joined:
         layers.insert(0, {"mark": {"type": "line", "color": MUTED, "strokeWidth": 1}, "encoding": place})
-    if fitted:
-        fit = {"type": "line", "color": "gray", "strokeWidth": 1.5}
-        layers.insert(0, {"mark": fit, "encoding": {"x": x, "y": _axis("fitted", axis)}})
+    for name in behind:
+        style = {"color": "gray"} if name == "fitted" else {"color": ALERT, "strokeDash": [5, 3]}
+        mark = {"type": "line", "interpolate": "step", "strokeWidth": 1.2, **style}
+        layers.insert(0, {"mark": mark, "encoding": {"x": x, "y": _axis(name, axis)}})
     return chart(title, rows, layer=layers + _rules(lines or {}, "y"), width=560)
 
 

@@ -1,5 +1,6 @@
 """One die's readings, each against its limits and against the other dies of its wafer."""
 
+import math
 from dataclasses import dataclass
 
 from fabsleuth.core import wording
@@ -13,7 +14,8 @@ from fabsleuth.testdata.selection import Selection, select
 from fabsleuth.testdata.settings import AnalysisSettings, analysis_settings
 
 FEWEST_PEERS = 20
-_PART = """part_id, unit_id, product, lot, wafer, wafer_key, stage, x, y, chip_id, serial, site, hard_bin, soft_bin,
+_PART = """part_id, unit_id, product, lot, wafer, wafer_key, stage, x, y, chip_id, serial, site, hard_bin,
+           soft_bin,
            hard_bin_name, passed, is_first, is_final, tested_at, tester"""
 
 
@@ -54,7 +56,7 @@ def read_die(
     lab: Lab, scope: Scope, x: int | None = None, y: int | None = None, chip_id: str | None = None,
     first_pass: bool = False,
 ) -> list[DieReadings]:  # fmt: skip
-    """The die at `x`, `y` of the one wafer in scope, or with this chip id or part id, at each stage that tested it.
+    """The die at `x`, `y` of the one wafer in scope, or with this chip id or part id, at each stage.
 
     Raises CannotAnswer if there is no such die, or if several wafers or lots have one.
     """
@@ -126,22 +128,27 @@ def _readings(selection: Selection, part: Row, settings: AnalysisSettings) -> li
             spreads AS (
                 SELECT r.test_id, r.pin, r.occurrence, count(*) AS peers,
                        quantile_cont(r.value, [0.25, 0.5, 0.75]) AS quartiles,
-                       100 * avg(CASE WHEN r.value < own.value THEN 1 WHEN r.value = own.value THEN 0.5 ELSE 0 END) AS percentile
+                       100 * avg(CASE WHEN r.value < own.value THEN 1 WHEN r.value = own.value THEN 0.5
+                       ELSE 0 END) AS percentile
                 FROM results r JOIN parts p ON p.part_id = r.part_id
-                JOIN own ON (own.test_id, own.pin, own.occurrence) IS NOT DISTINCT FROM (r.test_id, r.pin, r.occurrence)
+                JOIN own ON (own.test_id, own.pin, own.occurrence)
+                IS NOT DISTINCT FROM (r.test_id, r.pin, r.occurrence)
                 WHERE {same} AND p.is_final AND r.value IS NOT NULL GROUP BY r.test_id, r.pin, r.occurrence)
-            SELECT {TEST_COLUMNS}, own.pin, own.value, t.unit, own.low, own.high, own.passed, peers, quartiles, percentile
+            SELECT {TEST_COLUMNS}, own.pin, own.value, t.unit, own.low, own.high, own.passed, peers,
+                   quartiles, percentile
             FROM own JOIN tests t ON t.test_id = own.test_id
-            LEFT JOIN spreads s ON (own.test_id, own.pin, own.occurrence) IS NOT DISTINCT FROM (s.test_id, s.pin, s.occurrence)
+            LEFT JOIN spreads s ON (own.test_id, own.pin, own.occurrence)
+            IS NOT DISTINCT FROM (s.test_id, s.pin, s.occurrence)
             ORDER BY t.number, t.name, own.pin, own.occurrence""",
         **part,
     )
     for row in rows:
-        q1, row["median"], q3 = row.pop("quartiles") or (None, None, None)
+        q1, row["median"], q3 = row.pop("quartiles") or [math.nan] * 3
         judged = row["value"] is not None and (row["peers"] or 0) >= FEWEST_PEERS and q3 > q1
         row["robust_sigmas"] = (
             (row["value"] - row["median"]) * settings.pat_iqr_per_sigma / (q3 - q1) if judged else None
         )
+        row["median"] = row["median"] if row["peers"] else None
         row["percentile"] = row["percentile"] if judged else None
         row["outlier"] = abs(row["robust_sigmas"]) > settings.pat_sigmas if judged else None
     return sorted(rows, key=lambda row: (row["passed"] is not False, -abs(row["robust_sigmas"] or 0)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -145,15 +145,34 @@ class Trend:
 
     def chart(self, title: str, axis: str, bounds: tuple[float, float] = (-np.inf, np.inf)) -> Figure:
         labels = [groupings.tick(point, [self.by]) for point in self.points]
-        lines = {}
-        if self.movement and not self.moving:
-            reach = _CONTROL_SIGMAS * float(np.median(self.sigma))
-            limits = {"UCL": self.fitted[0] + reach, "LCL": self.fitted[0] - reach}
-            lines = {name: at for name, at in limits.items() if reach and bounds[0] < at < bounds[1]}
+        reach = _CONTROL_SIGMAS * self.sigma * bool(self.movement)
+        lower, upper = (
+            [
+                at if width and bounds[0] < at < bounds[1] else None
+                for at, width in zip(line, reach, strict=True)
+            ]
+            for line in (self.fitted - reach, self.fitted + reach)
+        )
         flagged = {labels[index] for index in self.outliers}
         return plots.run_chart(
-            title, labels, self.values.tolist(), axis, flagged, lines, self.fitted.tolist()
+            title,
+            labels,
+            self.values.tolist(),
+            axis,
+            flagged,
+            fitted=self.fitted.tolist(),
+            control=(lower, upper),
         )
+
+    def following(self, lots: Trend) -> Trend:
+        """These wafers, with the movement that their lots show: a lot's wafers move together by nature."""
+        if lots is self:
+            return self
+        names = [point["lot"] for point in self.points]
+        starts = [lots.points[at]["lot"] for at in lots.steps]
+        steps = sorted({names.index(lot) for lot in starts if lot in names} - {0})
+        sigma = np.hypot(self.sigma, np.median(lots.sigma))
+        return replace(self, movement=lots.movement, moving=lots.moving, steps=steps, sigma=sigma)
 
 
 def changes_at(lab: Lab, cohort: Cohort, trend: Trend) -> str:

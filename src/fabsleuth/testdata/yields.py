@@ -30,7 +30,8 @@ def yields(data: Selection | Cohort, by: Sequence[str]) -> list[Row]:
     source = "cohort" if isinstance(data, Cohort) else "parts"
     if set(CALENDAR) & set(by):
         source = f"""(SELECT * REPLACE (coalesce(began, tested_at) AS tested_at) FROM {source} LEFT JOIN (
-            SELECT unit_id, tested_at AS began FROM {source} WHERE is_first AND NOT is_final) USING (unit_id))"""
+            SELECT unit_id, tested_at AS began FROM {source} WHERE is_first AND NOT is_final)
+            USING (unit_id))"""
     groups = [f"g{index}" for index in range(len(keys.columns))]
     inner = ", ".join(
         f"{expression(name)} AS {alias}" for name, alias in zip(keys.columns, groups, strict=True)
@@ -47,7 +48,8 @@ def yields(data: Selection | Cohort, by: Sequence[str]) -> list[Row]:
         FROM (
             SELECT {inner}, CASE WHEN NOT (is_first AND is_final OR is_rescreen) THEN unit_id END AS retested,
                    min(wafer) AS wafer, min(tested_at) AS tested_at, max_by(passed, insertion) AS last_passed,
-                   count(*) FILTER (WHERE is_first) AS firsts, count(*) FILTER (WHERE passed AND is_final) AS passes,
+                   count(*) FILTER (WHERE is_first) AS firsts,
+                   count(*) FILTER (WHERE passed AND is_final) AS passes,
                    count(*) FILTER (WHERE is_first AND passed) AS first_passes,
                    count(*) FILTER (WHERE is_rescreen AND is_final) AS rescreens
             FROM {source} WHERE passed IS NOT NULL GROUP BY {keys.group}, retested

@@ -40,7 +40,8 @@ def agreement(cohort: Cohort, split: Split, labels: Labels, alpha: float) -> Fin
         return None
     tests = cohort.rows(
         f"""{pairs} SELECT {TEST_COLUMNS}, t.unit, a.pin, corr(a.value, b.value) AS r,
-                median(b.value - a.value) AS "offset", median(b.value - a.value) / stddev_samp(a.value) AS sigmas
+                median(b.value - a.value) AS "offset",
+                median(b.value - a.value) / stddev_samp(a.value) AS sigmas
             FROM pairs JOIN results a ON a.part_id = a_id JOIN tests t ON t.test_id = a.test_id
             JOIN results b ON b.part_id = b_id AND b.test_id = a.test_id AND b.occurrence = a.occurrence
                 AND b.pin IS NOT DISTINCT FROM a.pin

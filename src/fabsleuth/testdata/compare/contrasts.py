@@ -64,7 +64,7 @@ class Contrast:
 
 
 def cells(data: Cohort | Measured, split: Split, hit: str = "passed", among: str = "true") -> list[Cell]:
-    """For a test, its median on each wafer; otherwise the percentage of parts `among` some that are a `hit`."""
+    """A test's median on each wafer, or the percentage of the parts `among` some that are a `hit`."""
     if isinstance(data, Measured):
         table, figures = "readings", "median(value), avg(value), coalesce(var_samp(value), 0)"
     else:
@@ -162,7 +162,7 @@ class LocalGap:
 
 
 def local_gaps(own: Sequence[Cell], rest: Sequence[Cell], by: str) -> list[LocalGap]:
-    """The lots in which the sides differ most, each tested alone, since a fault in one lot is lost in many."""
+    """The lots with the widest gaps, each tested alone, since a fault in one lot is lost in many."""
     first, second = (_grouped(side, lambda cell: cell.run) for side in (own, rest))
     gaps = {lot: abs(pooled(first[lot]) - pooled(second[lot])) for lot in first if lot in second}
     if len(gaps) < 2:

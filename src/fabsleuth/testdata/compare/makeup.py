@@ -93,8 +93,10 @@ def _clear_bins(
 ) -> set[int]:
     keys = Keys([found.unit])
     units = cohort.rows(
-        f"""SELECT side, {keys.select}, count(*) AS dies, histogram({kind}_bin) FILTER (WHERE NOT passed) AS bins
-            FROM (SELECT *, {side} AS side FROM counted) WHERE side IS NOT NULL GROUP BY side, {keys.group}""",
+        f"""SELECT side, {keys.select}, count(*) AS dies,
+                   histogram({kind}_bin) FILTER (WHERE NOT passed) AS bins
+            FROM (SELECT *, {side} AS side FROM counted) WHERE side IS NOT NULL GROUP BY side,
+                   {keys.group}""",
         **params,
     )
     numbers = sorted({number for unit in units for number in unit["bins"] or ()})

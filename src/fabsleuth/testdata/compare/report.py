@@ -28,7 +28,7 @@ from fabsleuth.testdata.compare.splits import REST, Labels
 _MOST_TESTED = 12
 # A look inside single lots gets this much of the false-alarm rate.
 _LOCAL_SHARE = 0.2
-# Groups that are stretches of material or time. Whatever else differs between them is a lead, not a confounder.
+# Stretches of material or time. Whatever else differs between them is a lead, not a confounder.
 _MATERIAL = ("lot", "wafer", "file", "yield", "date", *groupings.CALENDAR)
 _REPROBED_BY = (*splits.SETUP, "file", "date")
 
@@ -149,11 +149,15 @@ class _Comparison:
             )
             return f"That is within noise, not significant ({evidence}{margin}).", False
         if found.difference.typical * gap < 0:
-            typical = f"on a typical {self._unit(found.unit)} it goes the other way, by {say(found.difference.typical)}"
+            typical = (
+                f"on a typical {self._unit(found.unit)} it goes the other way, by "
+                f"{say(found.difference.typical)}"
+            )
             return f"That gap misleads: {typical} ({evidence}).", None
         if found.unit == "die" and self.split.by in ("lot", "wafer"):
             return (
-                f"That is more than counting noise ({evidence}), but any two {self.split.by}s differ a little.",
+                f"That is more than counting noise ({evidence}), but any two {self.split.by}s differ a "
+                "little.",
                 True,
             )
         return f"That is significant, more than noise ({evidence}).", True
@@ -212,7 +216,10 @@ class _Comparison:
             told.append("time (one ran after the other, on different lots)")
         if not told:
             return ""
-        return f"The {groupings.noun(by)} is confounded with {listing(told)}, so the data cannot say which is the cause."
+        return (
+            f"The {groupings.noun(by)} is confounded with {listing(told)}, so the data cannot say which is "
+            "the cause."
+        )
 
     def _rows(self) -> list[Row]:
         by, rows = self.split.by, []

@@ -79,7 +79,10 @@ def by_yield(cohort: Cohort, below: float | None) -> tuple[Split, Labels]:
         )
     keys = {label: key for key, label in by_grouping(cohort, unit)[1].items()}
     names = [[groupings.name(row, [unit]) for row in side] for side in (low, high)]
-    sql = f"CASE WHEN contains($lows, {_key(unit)}) THEN 'low' WHEN contains($highs, {_key(unit)}) THEN '{REST}' END"
+    sql = (
+        f"CASE WHEN contains($lows, {_key(unit)}) THEN 'low' WHEN contains($highs, {_key(unit)}) THEN "
+        f"'{REST}' END"
+    )
     params = {"lows": [keys[name] for name in names[0]], "highs": [keys[name] for name in names[1]]}
     listed = wording.listing([name.removeprefix(f"{unit} ") for name in names[0]], 5)
     labels = {
@@ -101,7 +104,7 @@ def across_stages(found: Sequence[Cohort]) -> list[Cohort]:
 def other_differences(
     cohort: Cohort, side: str, columns: Sequence[str], params: Row
 ) -> dict[str, tuple[str, str]]:
-    """The columns whose values on side 0 are, near enough, never those on side 1, with each side's own values."""
+    """The columns whose values on side 0 are hardly ever those on side 1, with each side's own values."""
     cells = cohort.rows(
         f"SELECT {side} AS side, {', '.join(columns)}, count(*) AS dies FROM counted GROUP BY ALL", **params
     )
@@ -129,7 +132,8 @@ def apart_in_time(cohort: Cohort, side: str, params: Row) -> bool:
     """Whether nearly all of one side was tested before nearly all of the other."""
     spans = cohort.rows(
         f"""SELECT quantile_disc(tested_at, 0.05) AS early, quantile_disc(tested_at, 0.95) AS late
-            FROM (SELECT tested_at, {side} AS side FROM counted) WHERE side IS NOT NULL AND tested_at IS NOT NULL
+            FROM (SELECT tested_at, {side} AS side FROM counted)
+            WHERE side IS NOT NULL AND tested_at IS NOT NULL
             GROUP BY side ORDER BY early""",
         **params,
     )

@@ -4,7 +4,7 @@ from statistics import NormalDist
 
 
 def cpk(mean: float | None, sigma: float | None, low: float | None, high: float | None) -> float | None:
-    """The distance from the mean to the nearest limit in units of three sigma. None without spread or limits."""
+    """From the mean to the nearest limit, in units of three sigma. None without spread or limits."""
     if mean is None or not sigma:
         return None
     margins = [sign * (limit - mean) for sign, limit in ((-1, low), (1, high)) if limit is not None]

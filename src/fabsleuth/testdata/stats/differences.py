@@ -41,7 +41,7 @@ def unpaired(first: Floats, second: Floats) -> Difference:
 
 
 def _few_against_many(*groups: Floats) -> Difference:
-    """Welch's test has next to no freedom with one or two values a side, so they borrow the other's spread."""
+    """One or two values are too few for Welch's test, so they borrow the other side's spread."""
     first, second = map(_without_outliers, groups)
     wild = sum(map(len, groups)) - len(first) - len(second)
     gap, freedom = float(first.mean() - second.mean()), len(first) + len(second) - 2

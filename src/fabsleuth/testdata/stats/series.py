@@ -41,7 +41,7 @@ class Movement:
 
 
 def short_term_sigma(values: Floats) -> float:
-    """The sigma of an individuals chart from the median moving range, which steps and outliers leave alone."""
+    """An individuals chart's sigma, from the median moving range, which steps and outliers leave alone."""
     return float(np.median(np.abs(np.diff(values))) / _MEDIAN_RANGE) if len(values) > 1 else 0.0
 
 
@@ -141,7 +141,7 @@ def _scores(centred: Floats) -> tuple[Floats, Floats]:
 
 
 def _order_p(values: Floats) -> float:
-    """Westfall and Young's min-p permutation test over the two scores. The seed is fixed, so answers repeat."""
+    """Westfall and Young's min-p permutation test over both scores, with a fixed seed so answers repeat."""
     centred = midranks(values) - (len(values) + 1) / 2
     shuffled = np.random.default_rng(0).permuted(np.tile(centred, (_SHUFFLES, 1)), axis=1)
     scores = [score.round(9) for score in _scores(np.vstack([centred, shuffled]))]

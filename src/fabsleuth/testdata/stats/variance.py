@@ -11,7 +11,7 @@ Codes = NDArray[np.intp]
 def components(
     sizes: Floats, means: Floats, squares: Floats, lots: Codes, wafers: Codes, sites: Codes
 ) -> dict[str, float | None]:
-    """Variance between lots, between wafers of a lot, between sites and within, from one cell a wafer and site.
+    """Variance between lots, between wafers, between sites and within, from a cell for each wafer and site.
 
     Wafers are nested in lots. The same sites serve every wafer, so they are crossed with both, and
     their offsets are taken out first. A component that the layout cannot show is None, and a

@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from fabsleuth.core.errors import CannotAnswer
-from fabsleuth.core.finding import Figure, Finding, Row, Verdict
+from fabsleuth.core.finding import Figure, Finding, Row
 from fabsleuth.core.tool import tool
 from fabsleuth.core.wording import count, listing, quantity
 from fabsleuth.lab import Lab
 from fabsleuth.testdata import correlation, plots
 from fabsleuth.testdata.arguments import Top
 from fabsleuth.testdata.bins import test_label
-from fabsleuth.testdata.cohorts import Cohort, each_cohort, paragraphs
+from fabsleuth.testdata.cohorts import Cohort, each_cohort, paragraphs, significance
 from fabsleuth.testdata.needs import TestData
 from fabsleuth.testdata.parametric import Measured, all_measured, each_measured, find_measured
 from fabsleuth.testdata.scope import Scope
@@ -94,8 +94,10 @@ def _pair(first: Measured, second: Measured) -> Finding:
         raise CannotAnswer(f"One of {both} never varies in {cohort.subject}, so they have no correlation.")
     noise = abs(pair.spearman) * math.sqrt(size - 1) < 1.96
     lead = (
-        f"{both} are {'not correlated beyond noise' if noise else _strength(pair.spearman)} in {cohort.subject}: "
-        f"Pearson's r is {pair.pearson:.2f} and Spearman's rho {pair.spearman:.2f}, over {cohort.count(size)}."
+        f"{both} are {'not correlated beyond noise' if noise else _strength(pair.spearman)} in "
+        f"{cohort.subject}: "
+        f"Pearson's r is {pair.pearson:.2f} and Spearman's rho {pair.spearman:.2f}, over "
+        f"{cohort.count(size)}."
     )
     detail = (
         "Outliers or a curve set the two apart; rho is the safer."
@@ -114,9 +116,11 @@ def _pair(first: Measured, second: Measured) -> Finding:
     row |= {"spearman": pair.spearman, "spearman_within": pair.within, "r_squared": pair.pearson**2}
     row["slope"] = pair.pearson * pair.ys.std() / pair.xs.std()
     return Finding(
-        summary=paragraphs(lead, detail), rows=[row | cohort.columns], figures=[_scatter(first, second, pair)],
+        summary=paragraphs(lead, detail),
+        rows=[row | cohort.columns],
+        figures=[_scatter(first, second, pair)],
         caveats=first.pooling + second.pooling,
-    )  # fmt: skip
+    )
 
 
 def _partners(measured: Measured, top: int) -> Finding:
@@ -132,9 +136,13 @@ def _partners(measured: Measured, top: int) -> Finding:
         abs(best["spearman"]) < _WEAK
         or len(rows) * math.erfc(abs(best["spearman"]) * math.sqrt((best["dies"] - 1) / 2)) > 0.05
     )
-    figures = f"Spearman's rho {best['spearman']:.2f}, Pearson's r {best['pearson']:.2f}, {cohort.count(best['dies'])}"
+    figures = (
+        f"Spearman's rho {best['spearman']:.2f}, Pearson's r {best['pearson']:.2f}, "
+        f"{cohort.count(best['dies'])}"
+    )
     lead = (
-        f"No test is clearly correlated with {measured.subject}; the closest of {len(rows):,} is {test_label(best)} ({figures})."
+        f"No test is clearly correlated with {measured.subject}; the closest of {len(rows):,} is "
+        f"{test_label(best)} ({figures})."
         if noise
         else f"Of {count(len(rows), 'test')}, {test_label(best)} goes most closely with {measured.subject}: "
         f"they are {_strength(best['spearman'])} ({figures})."
@@ -158,7 +166,8 @@ def _with_failing(cohort: Cohort, top: int, alpha: float) -> Finding:
     rows, sampled = correlation.with_failing(cohort)
     if not rows:
         raise CannotAnswer(
-            f"No test in {cohort.subject} has varying values on at least 3 failing and 3 passing {cohort.noun}s."
+            f"No test in {cohort.subject} has varying values on at least 3 failing and 3 passing "
+            f"{cohort.noun}s."
         )
     real = [row for row in rows if row["q"] < alpha]
 
@@ -166,11 +175,15 @@ def _with_failing(cohort: Cohort, top: int, alpha: float) -> Finding:
         medians = " against ".join(
             quantity(row[f"{side}_median"], row["unit"]) for side in ("failing", "passing")
         )
-        return f"{test_label(row)} reads {'higher' if row['auc'] > 0.5 else 'lower'} (median {medians}, AUC {row['auc']:.2f})"
+        return (
+            f"{test_label(row)} reads {'higher' if row['auc'] > 0.5 else 'lower'} (median {medians}, AUC "
+            f"{row['auc']:.2f})"
+        )
 
     if real:
         lead = (
-            f"In {cohort.subject}, {len(real):,} of {count(len(rows), 'test')} differ between failing and passing "
+            f"In {cohort.subject}, {len(real):,} of {count(len(rows), 'test')} differ between failing "
+            "and passing "
             f"{cohort.noun}s. On the failing ones, {'; '.join(map(tell, real[:3]))}."
         )
         if max(abs(row["auc"] - 0.5) for row in real) < 0.25:
@@ -184,14 +197,20 @@ def _with_failing(cohort: Cohort, top: int, alpha: float) -> Finding:
         "Rank-biserial correlation",
     )
     caveats = [
-        f"Parts were compared within each wafer or lot, at a false discovery rate of {100 * alpha:g} %. A link is not "
-        "a cause: a part's own failing reading counts too, and tests after a stop on fail see few failing parts."
+        f"Parts were compared within each wafer or lot, at a false discovery rate of {100 * alpha:g} %. "
+        "A link is not "
+        "a cause: a part's own failing reading counts too, and tests after a stop on fail see few "
+        "failing parts."
     ]
     return Finding(
-        summary=paragraphs(lead, f"Next: {listing(map(test_label, shown[3:]))}." if real and shown[3:] else ""),
-        rows=_public(shown, cohort), figures=[chart], caveats=caveats + [_SAMPLED] * sampled,
-        verdicts=[Verdict(subject=f"links to failing in {cohort.subject}", value="significant" if real else "not significant")],
-    )  # fmt: skip
+        summary=paragraphs(
+            lead, f"Next: {listing(map(test_label, shown[3:]))}." if real and shown[3:] else ""
+        ),
+        rows=_public(shown, cohort),
+        figures=[chart],
+        caveats=caveats + [_SAMPLED] * sampled,
+        verdicts=[significance(f"links to failing in {cohort.subject}", bool(real))],
+    )
 
 
 def _public(rows: list[Row], cohort: Cohort) -> list[Row]:

@@ -75,7 +75,10 @@ def die_readings(
 
 def _tell(row: Row) -> str:
     if row["value"] is None:
-        return f"{test_label(row)} {'failed' if row['passed'] is False else 'passed' if row['passed'] else 'has no value'}"
+        return (
+            f"{test_label(row)} "
+            f"{'failed' if row['passed'] is False else 'passed' if row['passed'] else 'has no value'}"
+        )
     text = f"{test_label(row)} read {quantity(row['value'], row['unit'])} against {describe_limits(row)}"
     if (sigmas := row["robust_sigmas"]) is not None:
         side = "above" if sigmas >= 0 else "below"
@@ -102,9 +105,15 @@ def _describe(die: DieReadings, bound: float) -> list[str]:
     elif odd:
         lead += f", but it looks odd for its {peers}: {'; '.join(map(_tell, odd[:3]))}."
     elif judged:
-        lead += f", and none of its {len(judged):,} comparable readings is over {bound:g} robust sigmas from its {peers}'s median."
+        lead += (
+            f", and none of its {len(judged):,} comparable readings is over {bound:g} robust sigmas from "
+            f"its {peers}'s median."
+        )
     elif die.readings:
-        lead += f", with {count(len(die.readings), 'result')}; its {peers} has too few readings to compare them with."
+        lead += (
+            f", with {count(len(die.readings), 'result')}; its {peers} has too few readings to compare them "
+            "with."
+        )
     else:
         lead += ", and the datalog holds no readings for it."
     if len(die.insertions) > 1:
@@ -118,5 +127,8 @@ def _describe(die: DieReadings, bound: float) -> list[str]:
         else ""
     )
     if odd:
-        detail += f" {count(len(odd), 'passing reading')} lie{'s' * (len(odd) == 1)} beyond part average limits, which a long-tailed test can reach by nature."
+        detail += (
+            f" {count(len(odd), 'passing reading')} lie{'s' * (len(odd) == 1)} beyond part average limits, "
+            "which a long-tailed test can reach by nature."
+        )
     return [lead, detail]

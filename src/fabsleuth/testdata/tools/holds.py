@@ -72,8 +72,8 @@ def yield_limits(
 
 class _Report:
     def __init__(
-        self, cohort: Cohort, baseline: Baseline, kind: BinKind, names: dict[int, str | None], asked: int | None,
-        settings: AnalysisSettings,
+        self, cohort: Cohort, baseline: Baseline, kind: BinKind, names: dict[int, str | None],
+        asked: int | None, settings: AnalysisSettings,
     ) -> None:  # fmt: skip
         self.cohort, self.baseline, self.kind, self.names = cohort, baseline, kind, names
         self.asked, self.settings = asked, settings
@@ -83,7 +83,8 @@ class _Report:
         have = min((self.baseline.size_without(lot) for lot in lots), default=0)
         if have < least and (named or len(lots) < least):
             raise CannotAnswer(
-                f"Statistical limits need at least {least} lots of the same product and stage, besides the lot "
+                f"Statistical limits need at least {least} lots of the same product and stage, besides "
+                "the lot "
                 f"being judged, and for {self.cohort.subject} there {'is' if have == 1 else 'are'} {have}. "
                 "Load more lots or widen the dates."
             )
@@ -94,8 +95,10 @@ class _Report:
             for lot, own in checks.items()
         ]
         finding.caveats.append(
-            f"Limits 1 and 2 lie {self.settings.review_sigmas:g} and {self.settings.hold_sigmas:g} sigmas from the "
-            "mean of the other lots (AEC-Q002). Past limit 1 a lot is held for review; past limit 2 it may be impounded."
+            f"Limits 1 and 2 lie {self.settings.review_sigmas:g} and {self.settings.hold_sigmas:g} "
+            "sigmas from the "
+            "mean of the other lots (AEC-Q002). Past limit 1 a lot is held for review; past limit 2 it "
+            "may be impounded."
         )
         return finding
 
@@ -120,7 +123,8 @@ class _Report:
         told = listing([f"{percent(c.limits[0])} for {self._label(c)}" for c in sbls], 6)
         return (
             f"From {lots} (mean yield {percent(syl.mean)}, sigma {syl.sigma:.2f} points), SYL1 is "
-            f"{percent(syl.limits[0])} and SYL2 is {percent(syl.limits[1])}.{f' SBL1 is {told}.' if told else ''}"
+            f"{percent(syl.limits[0])} and SYL2 is "
+            f"{percent(syl.limits[1])}.{f' SBL1 is {told}.' if told else ''}"
         )
 
     def _one(self, lot: LotCounts, checks: list[Check]) -> Finding:
@@ -132,7 +136,10 @@ class _Report:
         if held:
             lead = f"{subject} must go on hold: {'; '.join(map(self._tell, held[:4]))}. {also}"
         elif masked:
-            clean = f"{'yield' if masked[0].bin is None else self._label(masked[0])} at {percent(masked[0].value)}"
+            clean = (
+                f"{'yield' if masked[0].bin is None else self._label(masked[0])} at "
+                f"{percent(masked[0].value)}"
+            )
             lead = (
                 f"{subject} trips no limit, but should be reviewed: abnormal lots in the baseline widen the "
                 f"limits, and without them its {clean} would be past {percent(masked[0].clean_limit)}. {also}"
@@ -143,7 +150,10 @@ class _Report:
                 f"{self.cohort.count(marginal[0].dies)}, which counting noise can explain. {also}"
             )
         else:
-            lead = f"{subject} is within its limits and need not go on hold: {'; '.join(map(self._tell, stated))}"
+            lead = (
+                f"{subject} is within its limits and need not go on hold: "
+                f"{'; '.join(map(self._tell, stated))}"
+            )
             lead += ", and no bin is over its limit."
         rows = [{"lot": lot.lot} | self._row(check) for check in self._ranked(checks, STANDINGS)]
         rows.sort(key=lambda row: STANDINGS.index(row["standing"]))
@@ -162,14 +172,20 @@ class _Report:
             for standings in (_HELD, ["masked"], ["marginal"])
         )
         if not checks:
-            lead = f"For {self.cohort.subject}: f{limits[1:]} One more lot is needed to judge each against the others."
+            lead = (
+                f"For {self.cohort.subject}: f{limits[1:]} One more lot is needed to judge each against the "
+                "others."
+            )
             limits = ""
         elif held:
             lead = f"Of {self.cohort.subject}, {len(held):,} must go on hold: {listing(held, 20)}."
         else:
             lead = f"Of {self.cohort.subject}, none is clearly past its statistical yield or bin limits."
         if masked:
-            lead += f" Within limits only because abnormal lots widen them, and worth a review: {listing(masked, 20)}."
+            lead += (
+                " Within limits only because abnormal lots widen them, and worth a review: "
+                f"{listing(masked, 20)}."
+            )
         reasons = [
             f"{lot}: {'; '.join(map(self._tell, self._ranked(checks[lot], _HELD)[:2]))}." for lot in held[:8]
         ]

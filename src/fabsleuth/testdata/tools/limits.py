@@ -69,21 +69,31 @@ def _what_if(measured: Measured, low: float | None, high: float | None) -> Findi
     )
     bound = effect["cut_short"] > 0
     if net:
-        change = f"{'gain' if net > 0 else 'lose'} {'at most ' if bound and net > 0 else ''}{cohort.count(abs(net))}"
-        outcome = f"would {change} ({points(after - before)}): {cohort.basis} yield goes from {percent(before)} to {percent(after)}"
+        change = (
+            f"{'gain' if net > 0 else 'lose'} "
+            f"{'at most ' if bound and net > 0 else ''}{cohort.count(abs(net))}"
+        )
+        outcome = (
+            f"would {change} ({points(after - before)}): {cohort.basis} yield goes from {percent(before)} "
+            f"to {percent(after)}"
+        )
     else:
         outcome = f"would leave {cohort.basis} yield at {percent(before)}"
     lead = f"Moving {moves} on {measured.subject} {outcome}."
     if bound:
         lead += (
-            f" The gain is an upper bound: {effect['cut_short']:,} of the {effect['gained']:,} stopped at this "
+            f" The gain is an upper bound: {effect['cut_short']:,} of the {effect['gained']:,} stopped "
+            "at this "
             "fail, and may fail tests that they never reached."
         )
-    detail = (
-        f"Of {cohort.count(effect['dies'])}, {effect['failing']:,} were rejected with a fail on this test; "
-        f"{effect['cleared']:,} of those would now pass it, and {effect['gained']:,} of these fail no other test. "
-        f"{effect['lost']:,} good {cohort.noun}s would now fail."
-    )
+    detail = f"Of {cohort.count(effect['dies'])}, {effect['lost']:,} that were good would now fail. "
+    if effect["failing"]:
+        detail += (
+            f"This test failed on {count(effect['failing'], 'reject')}: {effect['cleared']:,} would now pass "
+            f"it, and {effect['gained']:,} of those fail no other test."
+        )
+    else:
+        detail += "No reject failed this test."
     caveats = list(measured.pooling)
     if effect["unmeasured"]:
         caveats.append(
@@ -91,7 +101,10 @@ def _what_if(measured: Measured, low: float | None, high: float | None) -> Findi
         )
     scale = max(abs(stats[column] or 0) for column in ("p1", "p99", "low", "high"))
     if any(new and scale and not 0.01 < abs(new) / scale < 100 for new in (low, high)):
-        lead += f" Check the units: limits are taken in base units, and the median reading is {measured.quantity(stats['median'])}."
+        lead += (
+            " Check the units: limits are taken in base units, and the median reading is "
+            f"{measured.quantity(stats['median'])}."
+        )
     row = measured.columns | {
         "old_low": stats["low"],
         "old_high": stats["high"],
@@ -149,9 +162,15 @@ def _changes(cohort: Cohort, tests: list[int], only: str | None) -> Finding:
     across = f" across {'revisions ' + listing(revisions) if len(revisions) > 1 else 'its files'}"
     if moved:
         more = f" The other {len(moved) - _MOST_TOLD:,} are in the rows." if len(moved) > _MOST_TOLD else ""
-        lead = f"{count(len(moved), 'limit change')} in {cohort.subject}: {'; '.join(map(_tell, moved[:_MOST_TOLD]))}.{more}"
+        lead = (
+            f"{count(len(moved), 'limit change')} in {cohort.subject}: "
+            f"{'; '.join(map(_tell, moved[:_MOST_TOLD]))}.{more}"
+        )
     else:
-        lead = f"No limit of the {count(compared, 'test')} changed in {cohort.subject}{f' with revision {only}' if only else across}."
+        lead = (
+            f"No limit of the {count(compared, 'test')} changed in "
+            f"{cohort.subject}{f' with revision {only}' if only else across}."
+        )
     details = [
         f"Tests {change}: {listing(f'{test_label(r)} in revision {r[key]}' for r in own)}."
         for change, key in (("added", "revision"), ("removed", "revision"))

@@ -22,7 +22,7 @@ _MOST_TOLD = 4
 
 @tool(needs=[TestData])
 def lot_details(lab: Lab, scope: Scope) -> Finding:
-    """Say how a lot was tested: product, tester, probe card, load board, program and revision, dates, wafers and counts."""
+    """Say how a lot was tested: product, tester, card, board, program revision, dates, wafers and counts."""
     selection, by = select(lab, scope), ["lot", "product", "stage"]
     lists = (*_SETUP, *_CONDITIONS, "sublot", "site", "file")
     gathered = ", ".join(
@@ -30,7 +30,8 @@ def lot_details(lab: Lab, scope: Scope) -> Finding:
         for name in lists
     )
     details = selection.rows(f"""
-        SELECT lot, product, stage, {gathered}, count(*) AS insertions, max(greatest(tested_at, finished_at)) AS last_tested_at
+        SELECT lot, product, stage, {gathered}, count(*) AS insertions,
+               max(greatest(tested_at, finished_at)) AS last_tested_at
         FROM parts GROUP BY lot, product, stage
     """)
     wafers: dict[tuple[object, ...], list[str]] = {}
@@ -53,7 +54,8 @@ def lot_details(lab: Lab, scope: Scope) -> Finding:
         names = list(dict.fromkeys(lot["lot"] for lot in lots if lot["lot"]))
         products = listing(dict.fromkeys(lot["product"] for lot in lots if lot["product"]))
         texts = [
-            f"{count(len(names), 'lot')}{f' of {products}' if products else ''} ran on {_named(used, list(used))}.",
+            f"{count(len(names), 'lot')}{f' of {products}' if products else ''} ran on "
+            f"{_named(used, list(used))}.",
             f"In test order: {listing(names, 30)}. The rows give each lot's details.",
         ]
     rows = [
@@ -87,7 +89,8 @@ def _describe(lot: Row) -> tuple[str, str]:
         f" on {count(len(lot['wafers']), 'wafer')} ({listing(lot['wafers'], 25)})" if lot["wafers"] else ""
     )
     lead = (
-        f"{name} ran at {stage_name(lot['stage'])}{f' with {setup}' if setup else ''}{',' * bool(setup and when)}{when}. "
+        f"{name} ran at "
+        f"{stage_name(lot['stage'])}{f' with {setup}' if setup else ''}{',' * bool(setup and when)}{when}. "
         f"It has {count(lot['dies'], 'die' if lot['wafers'] else 'unit')}{wafers}, of which {lot['good']:,} "
         f"passed ({percent(lot['yield_pct'])} final yield)."
     )
@@ -138,12 +141,16 @@ def _speed(cohort: Cohort, by: Grouping | None) -> Finding:
 
     sites = f"{whole['sites']} sites in parallel" if whole["sites"] > 1 else "one site"
     lead = (
-        f"The mean test time of {cohort.subject} is {seconds(whole)} over {count(whole['insertions'], 'insertion')}. "
+        f"The mean test time of {cohort.subject} is {seconds(whole)} over "
+        f"{count(whole['insertions'], 'insertion')}. "
         f"With {sites}, that allows up to {whole['uph']:,.0f} units per hour (UPH)."
     )
     detail = f"The median is {seconds(whole, 'median_s')} and the longest {seconds(whole, 'max_s')}."
     if whole["passing_mean_s"] and whole["failing_mean_s"]:
-        detail += f" Passing parts take {seconds(whole, 'passing_mean_s')} and failing ones {seconds(whole, 'failing_mean_s')}."
+        detail += (
+            f" Passing parts take {seconds(whole, 'passing_mean_s')} and failing ones "
+            f"{seconds(whole, 'failing_mean_s')}."
+        )
     figures = []
     if by:
         rows = _times(cohort, [by])

@@ -1,7 +1,5 @@
 """Statistics, capability and distributions of parametric tests."""
 
-import math
-
 from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.core.finding import Figure, Finding, Row
 from fabsleuth.core.tool import tool
@@ -30,9 +28,11 @@ from fabsleuth.testdata.stats.capability import cpk
 
 _FEW_RESULTS = 30
 _MOST_TESTS = 200
+# A limit further from the data than this many times its range would shrink the histogram to a line.
+_FURTHEST_LIMIT = 6
 _LIMIT_CAVEATS = {
     "latest": "Where limits changed between files, Cpk is against the latest limits.",
-    "per part": "Where limits differ from part to part, Cpk is from each reading's distance to its own limits.",
+    "per part": "Where limits differ by part, Cpk is from each reading's distance to its own limits.",
 }
 
 
@@ -110,6 +110,8 @@ def _caveats(rows: list[Row]) -> list[str]:
 
 
 def _capability(row: Row) -> str:
+    if row.get("weakest_pin"):
+        return f"The lowest Cpk of a pin is {row['cpk']:z.2f}, on {row['weakest_pin']}"
     if row["cpk"] is not None:
         return f"Cpk is {row['cpk']:z.2f} against {describe_limits(row)}"
     if row["low"] is None and row["high"] is None and row["limits"] != "per part":
@@ -136,7 +138,8 @@ def _describe(row: Row, subject: str, basis: str, settings: AnalysisSettings) ->
         f"{row['fails']:,} failed ({percent(row['fail_pct'])})."
     )
     robust = cpk(row["median"], (row["q3"] - row["q1"]) / settings.pat_iqr_per_sigma, row["low"], row["high"])
-    if robust is not None and row["cpk"] is not None and robust > max(1.5 * row["cpk"], 0):
+    comparable = row["results"] >= _FEW_RESULTS and row["cpk"] is not None and not row.get("weakest_pin")
+    if comparable and robust is not None and robust > max(1.5 * row["cpk"], 0):
         detail += f" Outliers or a long tail hold Cpk down: from the median and quartiles it is {robust:.2f}."
     return lead, detail
 
@@ -169,7 +172,8 @@ def _named_test(rows: list[Row], by: list[str], basis: str, settings: AnalysisSe
     low, high = min(rows, key=lambda row: row["mean"]), max(rows, key=lambda row: row["mean"])
     what = "the matching tests and pins" if several_tests else test_label(rows[0])
     lead = (
-        f"The mean of {what}{'' if several_cohorts else ' in ' + rows[0]['subject']} runs from {mean(low)} for "
+        f"The mean of {what}{'' if several_cohorts else ' in ' + rows[0]['subject']} runs from "
+        f"{mean(low)} for "
         f"{label(low)} to {mean(high)} for {label(high)} ({basis} insertions)."
     )
     if len({row["unit"] for row in rows}) > 1:
@@ -275,7 +279,7 @@ def test_distribution(
     by: Grouping | None = None,
     first_pass: bool = False,
 ) -> Finding:
-    """Draw a test's histogram with its limits, its box plot and its normal probability plot, and describe the shape.
+    """Draw a test's histogram with its limits, its box plot and its normal probability plot.
 
     Args:
         test: The test's name or number.
@@ -297,6 +301,10 @@ def _distribution(measured: Measured, by: Grouping | None, settings: AnalysisSet
     )
     groupings.require_recorded(parts, groups)
     labels = [groupings.name(row, groups) if by else str(row["pin"] or "All") for row in parts]
+    if measured.pooling:
+        pins = [row for row in (statistics(cohort, ids) if by else parts) if row["cpk"] is not None]
+        weakest = min(pins, key=lambda row: row["cpk"], default={"cpk": None, "pin": None})
+        whole |= {"cpk": weakest["cpk"], "cp": None, "weakest_pin": weakest["pin"]}
     lead, detail = _describe(whole, measured.subject, cohort.basis, settings)
 
     buckets, beyond = histogram(measured, whole)
@@ -308,22 +316,21 @@ def _distribution(measured: Measured, by: Grouping | None, settings: AnalysisSet
     if len(parts) > 1:
         medians = sorted(zip((row["median"] for row in parts), labels, strict=True))
         (low, low_label), (high, high_label) = medians[0], medians[-1]
-        detail += f" Medians run from {measured.quantity(low)} ({low_label}) to {measured.quantity(high)} ({high_label})."
+        detail += (
+            f" Medians run from {measured.quantity(low)} ({low_label}) to {measured.quantity(high)} "
+            f"({high_label})."
+        )
 
     lines = limit_lines(whole)
-    reach = 3 * (buckets[-1]["end"] - buckets[0]["start"])
+    reach = _FURTHEST_LIMIT * (buckets[-1]["end"] - buckets[0]["start"])
     near = {name: at for name, at in lines.items() if at is not None and abs(at - whole["median"]) <= reach}
-    if far := [
-        name.lower()
-        for name, at in lines.items()
-        if at is not None and name not in near and math.isfinite(at)
-    ]:
-        detail += f" The {listing(far)} would be too far from the data to draw."
+    if far := [name.lower() for name, at in lines.items() if at is not None and name not in near]:
+        detail += f" The {listing(far)} would be too far from the data for the histogram: see the box plot."
     figures: list[Figure] = [
         plots.histogram(f"Histogram of {measured.subject}", buckets, measured.axis, near),
         plots.boxes(
             f"{measured.label}: 1st, 25th, 50th, 75th and 99th percentiles",
-            [row | {"label": label} for row, label in zip(parts, labels, strict=True)], measured.axis, near,
+            [row | {"label": label} for row, label in zip(parts, labels, strict=True)], measured.axis, lines,
         ),
         plots.scatter(
             f"Normal probability plot of {measured.label}", *probability_points(measured, whole["results"]),

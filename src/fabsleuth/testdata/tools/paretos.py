@@ -8,7 +8,8 @@ from fabsleuth.lab import Lab
 from fabsleuth.testdata import bins, groupings, plots
 from fabsleuth.testdata.arguments import Top
 from fabsleuth.testdata.bins import BinKind, bin_label, test_label
-from fabsleuth.testdata.cohorts import Cohort, each_cohort, paragraphs
+from fabsleuth.testdata.catalogue import catalogue
+from fabsleuth.testdata.cohorts import Cohort, cohorts, each, each_cohort, paragraphs
 from fabsleuth.testdata.groupings import Grouping
 from fabsleuth.testdata.needs import TestData
 from fabsleuth.testdata.parametric import id_list
@@ -36,16 +37,25 @@ def bin_pareto(
         first_pass: Count first insertions, before any retest.
     """
 
+    found_in = cohorts(select(lab, scope), first_pass)
+    several = len(found_in) > 1
+
     def analyse(cohort: Cohort) -> Finding:
         cohort = cohort.judged()
         if bin is not None:
-            found, kind = bins.find_bin(cohort, bin, bin_kind)
+            try:
+                found, kind = bins.find_bin(cohort, bin, bin_kind)
+            except CannotAnswer:
+                # Where other lots have the bin, this one's count of it is an answer: none.
+                if several or all(known.number != bin for known in catalogue(lab).bins):
+                    raise
+                found, kind = {"bin": bin, "bin_name": None, "good": False}, bin_kind or "hard"
             return _bin_by_group(cohort, found, kind, by) if by else _one_bin(cohort, found, kind)
         if by:
             return _bins_by_group(cohort, bin_kind or "hard", by, top)
         return _pareto(cohort, bin_kind, top)
 
-    return each_cohort(select(lab, scope), analyse, first_pass)
+    return each(found_in, analyse, lambda cohort: cohort)
 
 
 def _losses(cohort: Cohort, kind: BinKind) -> tuple[list[Row], int, int]:
@@ -71,7 +81,10 @@ def _pareto(cohort: Cohort, asked: BinKind | None, top: int) -> Finding:
     losses, total, failed = _losses(cohort, kind)
     if not losses:
         return _nothing_failed(cohort, total)
-    extent = f"{failed:,} of {cohort.count(total)} failed ({percent(100 * failed / total)}, {cohort.basis} insertions)"
+    extent = (
+        f"{failed:,} of {cohort.count(total)} failed ({percent(100 * failed / total)}, {cohort.basis} "
+        "insertions)"
+    )
     soft = _losses(cohort, "soft")[0] if asked is None else []
     if all(row["bin"] is None for row in losses):
         if any(row["bin"] is not None for row in soft):
@@ -129,8 +142,10 @@ def _bin_by_group(cohort: Cohort, found: Row, kind: BinKind, by: Grouping) -> Fi
     first, *rest = ranked = sorted(rows, key=lambda row: -row["rate_pct"])
     label, hits, total = bin_label(found, kind), *(sum(row[c] for row in rows) for c in ("dies", "tested"))
     lead = (
-        f"In {cohort.subject}, {label} is highest for {groupings.name(first, [by])}: {percent(first['rate_pct'])} "
-        f"({first['dies']:,} of {cohort.count(first['tested'])}), against {percent(100 * hits / total)} overall."
+        f"In {cohort.subject}, {label} is highest for {groupings.name(first, [by])}: "
+        f"{percent(first['rate_pct'])} "
+        f"({first['dies']:,} of {cohort.count(first['tested'])}), against {percent(100 * hits / total)} "
+        "overall."
     )
     others = listing([f"{groupings.name(row, [by])} ({percent(row['rate_pct'])})" for row in rest], 12)
     chart = plots.run_chart(
@@ -158,7 +173,10 @@ def _bins_by_group(cohort: Cohort, kind: BinKind, by: Grouping, top: int) -> Fin
         worst = listing(f"{bin_label(row, kind)} at {percent(row['rate_pct'])}" for row in own[:3])
         told.append(f"{groupings.name(group, [by])}: {worst or 'no fails'}")
     more = f" The other {len(told) - 12:,} are in the rows." if len(told) > 12 else ""
-    lead = f"The top failing bins of {cohort.subject}, by {groupings.noun(by)}, are {'; '.join(told[:12])}.{more}"
+    lead = (
+        f"The top failing bins of {cohort.subject}, by {groupings.noun(by)}, are "
+        f"{'; '.join(told[:12])}.{more}"
+    )
     return Finding(summary=paragraphs(lead, overall.summary), rows=rows, figures=overall.figures)
 
 
@@ -221,13 +239,21 @@ def _ranked_tests(cohort: Cohort, where: str, ranked: list[Row], top: int, faile
         f"The top failing test in {where} is {test_label(first)}, which {cohort.count(first['dies'])} "
         f"failed: {percent(first['rate_pct'])} of those tested{tied}."
     )
-    detail = f"{count(len(ranked), 'test')} failed at least once, and {cohort.count(failed)} were rejected ({cohort.basis} insertions)."
+    if first["binned_good"]:
+        lead += f" Of these, {first['binned_good']:,} still went to a passing bin."
+    detail = (
+        f"On {cohort.basis} insertions, {count(len(ranked), 'test')} failed at least once, with "
+        f"{count(failed, 'reject')} in all."
+    )
     caveats = []
     if unexplained > failed / 5:
-        lead += f" The datalog shows no failing test for {unexplained:,} of the {failed:,} rejects, so the true counts may be higher."
+        lead += (
+            f" The datalog shows no failing test for {unexplained:,} of the {failed:,} rejects, so the true "
+            "counts may be higher."
+        )
     elif unexplained > 0:
         detail += f" The datalog shows no failing test for {unexplained:,} of them."
-    if harmless := [test_label(row) for row in shown if row["binned_good"]]:
+    if harmless := [test_label(row) for row in rest if row["binned_good"]]:
         caveats.append(f"Some {cohort.noun}s that failed {listing(harmless, 3)} were still binned good.")
     if sum(row["only_fail"] for row in ranked) < sum(row["dies"] for row in ranked):
         caveats.append(
@@ -258,7 +284,8 @@ def _one_test(cohort: Cohort, where: str, ranked: list[Row], wanted: set[int], t
     ]
     rows.sort(key=lambda row: -row["dies"])
     told = listing(
-        f"{test_label(row)} failed on {cohort.count(row['dies'])}, which is {percent(row['rate_pct'])} of all "
+        f"{test_label(row)} failed on {cohort.count(row['dies'])}, which is {percent(row['rate_pct'])} "
+        "of all "
         f"{total:,}" + (f" ({row['tested']:,} have a result for it)" if row["tested"] < total else "")
         for row in rows
     )

@@ -15,7 +15,7 @@ from fabsleuth.testdata.groupings import Grouping, Keys
 from fabsleuth.testdata.needs import TestData
 from fabsleuth.testdata.scope import Scope
 from fabsleuth.testdata.selection import select
-from fabsleuth.testdata.yields import RESCREEN_CAVEAT, share
+from fabsleuth.testdata.yields import RESCREEN_CAVEAT, share, yields
 
 # Each first insertion, with how its die ended.
 _OUTCOMES = """WITH outcomes AS (
@@ -38,14 +38,26 @@ def retest_recovery(
         bin_kind: Hard or soft bins.
         top: How many bins, tests and transitions to list.
     """
+    selection = select(lab, scope)
+    if not selection.rows("SELECT 1 FROM parts WHERE NOT (is_first AND is_final) LIMIT 1"):
+        return each_cohort(selection, lambda cohort: _no_retests(cohort.judged()), basis="all insertions")
     finding = each_cohort(
-        select(lab, scope), lambda c: _recovery(c.judged(), by, bin_kind, top), basis="all insertions"
+        selection, lambda c: _recovery(c.judged(), by, bin_kind, top), basis="all insertions"
     )
     if scope.sites or scope.testers or scope.probe_cards or scope.load_boards or scope.until:
         finding.caveats.append(
             "Retests made outside the scope, as on another site or tester, are not counted."
         )
     return finding
+
+
+def _no_retests(cohort: Cohort) -> Finding:
+    row = yields(cohort, ["stage"])[0]
+    summary = (
+        f"No {cohort.noun} of {cohort.subject} was retested, so nothing was recovered: first-pass and final "
+        f"yield are both {percent(row['yield_pct'])}."
+    )
+    return Finding(summary=summary, rows=[row | {"retested": 0, "recovered": 0}])
 
 
 def _recovery(cohort: Cohort, by: Grouping, kind: BinKind, top: int) -> Finding:
@@ -60,20 +72,20 @@ def _recovery(cohort: Cohort, by: Grouping, kind: BinKind, top: int) -> Finding:
     before = 100 * total["good"] / total["dies"]
     retested, recovered = total["retested"] + total["rescreened"], total["recovered"] + total["rescreen_good"]
     if not retested and not total["good_retested"]:
-        raise CannotAnswer(
-            f"No retest is recorded for {cohort.subject}, so nothing was recovered: first-pass and final yield "
-            f"are both {percent(before)}."
-        )
+        raise CannotAnswer(f"No retest of {cohort.subject} is in the scope.")
     after = 100 * (total["good"] + recovered - total["lost"]) / total["dies"]
     lead = (
-        f"Retest recovered {recovered:,} of the {retested:,} failing {cohort.noun}s retested in {cohort.subject}"
-        f"{f' ({percent(100 * recovered / retested)})' if retested else ''}, which takes yield from {percent(before)} "
+        f"Retest recovered {recovered:,} of the {retested:,} failing {cohort.noun}s retested in "
+        f"{cohort.subject}"
+        f"{f' ({percent(100 * recovered / retested)})' if retested else ''}, which takes yield from "
+        f"{percent(before)} "
         f"first-pass to {percent(after)} final ({points(after - before)})."
     )
     lost = f"Of {total['good_retested']:,} good {cohort.noun}s tested again, {total['lost']:,} then failed."
     whole = {"retested": retested, "recovered": recovered, "lost": total["lost"], "dies": total["dies"]}
     rows = [_rated("all", whole) | {"first_pass_yield_pct": before, "yield_pct": after}]
-    texts, figures = [], []
+    texts: list[str] = []
+    figures = []
     if total["retested"] or total["good_retested"]:
         sources, texts, found = _sources(cohort, by, kind, top)
         lead, rows = f"{lead} {sources}", rows + found
@@ -107,12 +119,14 @@ def _sources(cohort: Cohort, by: Grouping, kind: BinKind, top: int) -> tuple[str
     by_bin = cohort.rows(f"""{_OUTCOMES} SELECT {kind}_bin AS bin, max({kind}_bin_name) AS bin_name, {_COUNTS}
                              FROM outcomes {failed} GROUP BY 1 {order}""")
     by_test = cohort.rows(f"""{_OUTCOMES} SELECT {TEST_COLUMNS}, {_COUNTS}
-        FROM outcomes JOIN (SELECT DISTINCT part_id, test_id FROM failures) USING (part_id) JOIN tests t USING (test_id)
+        FROM outcomes JOIN (SELECT DISTINCT part_id, test_id FROM failures) USING (part_id) JOIN tests t
+        USING (test_id)
         {failed} GROUP BY t.test_id, t.name, t.number {order}""")
     by_group = cohort.rows(f"""{_OUTCOMES} SELECT {keys.select}, {_COUNTS} FROM outcomes GROUP BY {keys.group}
                                ORDER BY avg(CASE WHEN recovered THEN 1 ELSE 0 END) DESC, 1""")
     moves = cohort.rows(f"""{_OUTCOMES} SELECT {kind}_bin AS bin, last_{kind}_bin AS to_bin, count(*) AS dies
-        FROM outcomes WHERE retested AND {kind}_bin IS NOT NULL GROUP BY 1, 2 ORDER BY dies DESC, 1, 2 LIMIT {top}""")
+        FROM outcomes WHERE retested AND {kind}_bin IS NOT NULL GROUP BY 1, 2 ORDER BY dies DESC, 1,
+        2 LIMIT {top}""")
     by_group = by_group if len(by_group) > 1 else []
 
     def told(rows: list[Row], label: Callable[[Row], str]) -> str:
@@ -150,16 +164,22 @@ def _sources(cohort: Cohort, by: Grouping, kind: BinKind, top: int) -> tuple[str
 def _net_of_rescreens(cohort: Cohort, by: Grouping, kind: BinKind, top: int) -> tuple[list[Row], str]:
     """Parts with no identity cannot be followed, so only each bin's count before and after is known."""
     rescreened = "contains($rescreened, coalesce(lot, '')) AND NOT passed"
-    counts = "count(*) FILTER (WHERE is_first) AS first_pass_fails, count(*) FILTER (WHERE is_rescreen) AS rescreen_fails"
+    counts = (
+        "count(*) FILTER (WHERE is_first) AS first_pass_fails, count(*) FILTER (WHERE is_rescreen) AS "
+        "rescreen_fails"
+    )
     order = f"ORDER BY first_pass_fails - rescreen_fails DESC, 1 LIMIT {top}"
-    by_bin = cohort.rows(f"""SELECT 'rescreened bin' AS kind, {kind}_bin AS bin, max({kind}_bin_name) AS bin_name, {counts}
+    by_bin = cohort.rows(f"""SELECT 'rescreened bin' AS kind, {kind}_bin AS bin, max({kind}_bin_name) AS
+                        bin_name, {counts}
                              FROM cohort WHERE {rescreened} GROUP BY 2 {order}""")
     by_test = cohort.rows(f"""SELECT 'rescreened test' AS kind, {TEST_COLUMNS}, {counts}
-        FROM cohort JOIN (SELECT DISTINCT part_id, test_id FROM failures) USING (part_id) JOIN tests t USING (test_id)
+        FROM cohort JOIN (SELECT DISTINCT part_id, test_id FROM failures) USING (part_id) JOIN tests t
+        USING (test_id)
         WHERE {rescreened} GROUP BY t.test_id, t.name, t.number {order}""")
     keys = Keys([by])
     by_group = cohort.rows(f"""SELECT 'rescreened {by}' AS kind, {keys.select}, {counts}
-                               FROM cohort WHERE {rescreened} GROUP BY {keys.group} ORDER BY first_pass_fails DESC""")
+                               FROM cohort WHERE {rescreened} GROUP BY {keys.group}
+                        ORDER BY first_pass_fails DESC""")
     told = [
         *(
             f"{bin_label(r, kind)}, {r['first_pass_fails']:,} then {r['rescreen_fails']:,}"

@@ -3,13 +3,13 @@
 import numpy as np
 
 from fabsleuth.core.errors import CannotAnswer
-from fabsleuth.core.finding import Finding, Row, Verdict
+from fabsleuth.core.finding import Finding, Row
 from fabsleuth.core.tool import tool
 from fabsleuth.core.wording import count, percent, quantity
 from fabsleuth.lab import Lab
 from fabsleuth.testdata import bins, groupings, plots
 from fabsleuth.testdata.bins import BinKind, bin_label, test_label
-from fabsleuth.testdata.cohorts import Cohort, each_cohort, paragraphs
+from fabsleuth.testdata.cohorts import Cohort, each_cohort, paragraphs, significance
 from fabsleuth.testdata.groupings import Keys, Period
 from fabsleuth.testdata.needs import TestData
 from fabsleuth.testdata.parametric import Measured, all_measured, each_measured, mean_matrix
@@ -38,7 +38,7 @@ def yield_trend(
     bin_kind: BinKind | None = None,
     first_pass: bool = False,
 ) -> Finding:
-    """Chart yield or a bin's rate over time, and say whether a drift or step is real, when it began and which bins moved.
+    """Chart yield or a bin's rate over time: whether a drift or step is real, when, and which bins moved.
 
     Args:
         by: The points of the chart. By default lots, if there are enough.
@@ -53,7 +53,7 @@ def yield_trend(
         found, kind = (None, bin_kind or "hard") if bin is None else bins.find_bin(cohort, bin, bin_kind)
         shown, unit = periods(cohort, by)
         trends = {name: _rate_trend(cohort, name, found, kind, alpha) for name in {shown, unit}}
-        chart, judged = trends[shown], trends[unit]
+        chart, judged = trends[shown].following(trends[unit]), trends[unit]
         measure = f"the rate of {bin_label(found, kind)}" if found else f"{cohort.basis} yield"
         lead = judged.conclusion(f"{measure} of {cohort.subject}".replace(") of ", ") in "), percent)
         movers, moved = ([], "") if found else _movers(cohort, judged, kind)
@@ -77,11 +77,17 @@ def yield_trend(
 
 
 def _in_time(points: list[Row], cohort: Cohort, by: str) -> list[Row]:
-    groupings.require_recorded(points, [by])
+    if by not in groupings.CALENDAR:
+        groupings.require_recorded(points, [by])
     points = [point for point in points if point[by] is not None]
     if len(points) < 2:
         raise CannotAnswer(
-            f"A trend needs several lots, wafers or days, and {cohort.subject} holds one {groupings.noun(by)}."
+            f"A trend needs several lots, wafers or dates, and {cohort.subject} has "
+            + (
+                f"only one {groupings.noun(by)}."
+                if by not in groupings.CALENDAR
+                else "no more than one of each."
+            )
         )
     return points
 
@@ -162,10 +168,9 @@ def _drift(lab: Lab, measured: Measured, by: Period | None, alpha: float) -> Fin
             * bool(cohort.wafers)
         )
     else:
-        chart, judged = (
-            Trend.of(name, _in_time(_levels(measured, name), cohort, name), "median", alpha)
-            for name in (shown, unit)
-        )
+        points = {name: _in_time(_levels(measured, name), cohort, name) for name in {shown, unit}}
+        trends = {name: Trend.of(name, own, "median", alpha) for name, own in points.items()}
+        chart, judged = trends[shown].following(trends[unit]), trends[unit]
         caveats += [_ONE_LOT] if unit == "wafer" and cohort.lots > 1 and judged.movement else []
     lead = judged.conclusion(f"The median of {measured.subject}", measured.quantity)
     size = ""
@@ -173,7 +178,10 @@ def _drift(lab: Lab, measured: Measured, by: Period | None, alpha: float) -> Fin
         "SELECT quantile_cont(value, 0.75) - quantile_cont(value, 0.25) AS iqr FROM readings"
     )
     if judged.moving and spread[0]["iqr"]:
-        size = f"The move is {np.ptp(judged.fitted) * 1.349 / spread[0]['iqr']:.2g} robust sigmas of all its readings."
+        size = (
+            f"The move is {np.ptp(judged.fitted) * 1.349 / spread[0]['iqr']:.2g} robust sigmas of all its "
+            "readings."
+        )
     changed = "" if judged.by == "block" else changes_at(lab, cohort, judged)
     return Finding(
         summary=paragraphs(f"{lead} {chart.out_of_control(measured.quantity)}", f"{size} {changed}"),
@@ -192,7 +200,8 @@ def _blocks(measured: Measured) -> list[Row]:
             f"{measured.subject} was measured on {count(size, 'part')} of one run: too few for a drift."
         )
     return measured.rows(f"""
-        SELECT min(place) AS block, NULL AS tested_at, count(*) AS results, median(value) AS median, avg(value) AS mean
+        SELECT min(place) AS block, NULL AS tested_at, count(*) AS results, median(value) AS median,
+               avg(value) AS mean
         FROM (SELECT value, dense_rank() OVER (ORDER BY tested_at, file, sequence) AS place FROM readings)
         GROUP BY floor((place - 1) * {blocks} / {size}) ORDER BY block
     """)
@@ -220,7 +229,8 @@ def _screen(cohort: Cohort, by: Period | None, alpha: float) -> Finding:
         rows += [tests[index] | row | cohort.columns] if moved.p < alpha else []
     rows.sort(key=lambda row: -row["sigmas"])
     told = [
-        f"{test_label(row)} {'stepped' if row['at'] else 'drifted'} from {quantity(row['from'], row['unit'])} "
+        f"{test_label(row)} {'stepped' if row['at'] else 'drifted'} from "
+        f"{quantity(row['from'], row['unit'])} "
         f"to {quantity(row['to'], row['unit'])}"
         + (f" at {row['at']}" if row["at"] else "")
         + (f" ({row['date']:%Y-%m-%d})" if row["date"] else "")
@@ -240,8 +250,6 @@ def _screen(cohort: Cohort, by: Period | None, alpha: float) -> Finding:
         else f"None of the {count(len(tests), 'test')} drifts or steps beyond noise {over}.",
         rows=rows,
         figures=[chart] if rows else [],
-        verdicts=[
-            Verdict(subject=f"drift in {cohort.subject}", value="significant" if rows else "not significant")
-        ],
+        verdicts=[significance(f"drift in {cohort.subject}", bool(rows))],
         caveats=[f"Means of passing results were screened at a false discovery rate of {100 * alpha:g} %."],
     )

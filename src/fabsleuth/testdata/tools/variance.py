@@ -54,7 +54,8 @@ def _of_test(measured: Measured, settings: AnalysisSettings) -> Finding:
         """WITH spreads AS (
                SELECT lot, wafer_key, site, count(*) AS size, quantile_cont(value, [0.25, 0.5, 0.75]) AS q
                FROM readings GROUP BY 1, 2, 3)
-           SELECT coalesce(r.lot, '') AS lot, coalesce(r.lot, '') || '/' || coalesce(r.wafer_key, '') AS wafer,
+           SELECT coalesce(r.lot, '') AS lot, coalesce(r.lot, '') || '/' || coalesce(r.wafer_key, '') AS
+           wafer,
                   coalesce(r.site, -1) AS site, count(*) AS kept, max(size) AS size, avg(value) AS mean,
                   CASE WHEN min(value) < max(value) THEN var_pop(value) * count(*) ELSE 0 END AS squares
            FROM readings r JOIN spreads s
@@ -130,7 +131,7 @@ def _split(
         raise CannotAnswer(
             f"The variance of {subject} cannot be split: that takes several lots, wafers or sites."
         )
-    rows = [
+    rows: list[Row] = [
         columns
         | {"component": names[level], "variance": value, "sigma": math.sqrt(value)}
         | {"share_pct": 100 * value / total, **cohort.columns}

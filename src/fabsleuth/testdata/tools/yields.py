@@ -30,7 +30,7 @@ def yield_summary(
     top: Top | None = None,
     order: Order | None = None,
 ) -> Finding:
-    """Give final and first-pass yield with die counts, in all or by lot, wafer, site, tester or another grouping.
+    """Give final and first-pass yield and die counts, in all or by lot, wafer, site, tester or other group.
 
     Args:
         by: What to split the yield by.
@@ -63,9 +63,11 @@ class _Report:
             SELECT stage, count(DISTINCT lot) AS lots, min(lot) AS lot, min(wafer) AS wafer,
                    count(DISTINCT (lot, wafer_key)) FILTER (WHERE wafer IS NOT NULL) AS wafers,
                    count(DISTINCT product) AS products, sum(unknown) AS unknown,
+                   min(file) AS file, count(DISTINCT file) AS files,
                    CASE count(DISTINCT product) WHEN 1 THEN min(product) END AS product
-            FROM (SELECT stage, product, lot, wafer_key, min(wafer) AS wafer, count(*) - count(passed) AS unknown
-                  FROM parts GROUP BY stage, product, lot, wafer_key)
+            FROM (SELECT stage, product, lot, wafer_key, min(wafer) AS wafer, file,
+                         count(*) - count(passed) AS unknown
+                  FROM parts GROUP BY stage, product, lot, wafer_key, file)
             GROUP BY ROLLUP (stage)
         """)
         self.subjects = {extent["stage"]: describe(extent, selection.scope) for extent in extents}
@@ -185,6 +187,10 @@ class _Report:
         shown = listing([self.named(row, by) for row in picked[:top]], 25 if bound or top else 12)
         low, high = min(members, key=self.value), max(members, key=self.value)
         among = f"At {stage_name(stage)}," if stage and where.startswith(f"{groups} at") else f"For {where},"
+        if len(members) == 1:
+            alone = f"{self.name(low, by)} yields {percent(self.value(low))} of {self.dies(low)}"
+            test = f", which is {'' if picked else 'not '}{bound}" if bound else ""
+            return f"{alone} ({self.basis} yield){test}; it is the only {kind} for {where}."
         if bound and not picked:
             nearest = f"the lowest is {self.named(low, by)}" if "above" not in bound else ""
             nearest = nearest or f"the highest is {self.named(high, by)}"
@@ -192,9 +198,6 @@ class _Report:
         if bound:
             verb = "has" if len(picked) == 1 else "have"
             return f"{among} {len(picked):,} of {groups} {verb} a {self.basis} yield {bound}: {shown}."
-        if len(members) == 1:
-            alone = f"{self.name(low, by)} yields {percent(self.value(low))} of {self.dies(low)}"
-            return f"{alone} ({self.basis} yield); it is the only {kind} for {where}."
         if order:
             best = picked[0]
             rest = listing([self.named(row, by) for row in picked[1 : top or 4]], 25)
