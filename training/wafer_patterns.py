@@ -26,7 +26,7 @@ ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data" / "wafers" / "wm811k.npz"
 MODEL = ROOT / "src" / "fabsleuth" / "testdata" / "spatial" / "patterns.onnx"
 SIDE = 128
-# A map below this confidence is judged on its eight flips and turns.
+# A map below this confidence is judged in four turns.
 SURE = 0.9
 TRAIN, VALIDATION, TEST = range(3)
 # Ten lots of 25 wafers.
@@ -180,9 +180,8 @@ def train(data: dict[str, np.ndarray], held_out: str, runs: Path, seconds: float
 
 
 def all_views(network: nn.Module, maps: Tensor) -> Tensor:
-    """Logits of shape (maps, 8 flips and turns, classes)."""
-    views = [side.rot90(turns, (1, 2)) for side in (maps, maps.mT) for turns in range(4)]
-    return torch.stack([network(view) for view in views], 1)
+    """Logits of shape (maps, four turns, classes)."""
+    return torch.stack([network(maps.rot90(turns, (1, 2))) for turns in range(4)], 1)
 
 
 class Calibration(nn.Module):
@@ -212,7 +211,8 @@ class Calibration(nn.Module):
 
 def macro_f1(labels: np.ndarray, guesses: np.ndarray) -> float:
     table = np.bincount(labels * 9 + guesses, CLASS_WEIGHTS[labels], 81).reshape(9, 9)
-    return float(np.mean(2 * table.diagonal() / (table.sum(0) + table.sum(1))))
+    seen = table.sum(0) + table.sum(1)
+    return float(np.mean(2 * table.diagonal()[seen > 0] / seen[seen > 0]))
 
 
 def report(name: str, views: Tensor, labels: np.ndarray, groups: np.ndarray) -> None:
@@ -224,7 +224,7 @@ def report(name: str, views: Tensor, labels: np.ndarray, groups: np.ndarray) -> 
     members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
     draws = np.random.default_rng(0).integers(len(members), size=(500, len(members)))
     picks = (np.concatenate([members[i] for i in row]) for row in draws)
-    low, high = np.nanpercentile([macro_f1(labels[pick], guesses[pick]) for pick in picks], [5, 95])
+    low, high = np.percentile([macro_f1(labels[pick], guesses[pick]) for pick in picks], [5, 95])
     print(
         f"{name}: {len(labels):,} maps, macro-F1 {macro_f1(labels, guesses):.3f} ({low:.3f} to {high:.3f}), "
         f"accuracy {np.average(guesses == labels, weights=weights):.3f}, "

@@ -11,11 +11,7 @@ def exposed_dies(wafer: WaferMap, least: int) -> list[Row]:
 
     A die at the edge has fewer neighbours: it takes the same share of them, but three or more.
     """
-    grid = np.pad(wafer.grid(), 1)
-    row, column = wafer.y - wafer.y.min() + 1, wafer.x - wafer.x.min() + 1
-    steps = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
-    around = np.array([grid[row + down, column + across] for down, across in steps])
-    tested, failing = (around > 0).sum(axis=0), (around == 2).sum(axis=0)
+    tested, failing = wafer.neighbours()
     exposed = np.flatnonzero(wafer.passed & (8 * failing >= least * tested) & (failing >= min(least, 3)))
     return [
         wafer.columns

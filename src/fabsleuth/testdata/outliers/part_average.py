@@ -23,6 +23,8 @@ Peers = Literal["wafer", "site", "lot"]
 
 FEWEST_PEERS = 30
 MOST_REFERENCE_LOTS = 24
+# A test that flags more of the good parts than this has several peaks, as a trim code does, not outliers.
+_MOST_FLAGGED_PCT = 5
 
 _POPULATIONS = {"wafer": "lot, wafer_key", "site": "lot, wafer_key, site", "lot": "lot"}
 _KEY = ("population", "test_id", "pin", "occurrence")
@@ -48,14 +50,16 @@ _JUDGED = f"""
         FROM spread),
     reach AS (
         SELECT *, $sigmas * sigma AS plain, peers >= {FEWEST_PEERS} AND sigma > 0 AS usable,
-               CASE WHEN $skewed AND abs(g) > 1e-6
-                    THEN 1.349 * sigma * (exp(least(abs(g), 3) * $sigmas) - 1) / (2 * sinh(least(abs(g), 3) * 0.6745))
+               CASE WHEN $skewed AND bend > 1e-6
+                    THEN 0.6745 * sigma * (exp(bend * $sigmas) - 1) / sinh(bend * 0.6745)
                     ELSE $sigmas * sigma END AS long
-        FROM shaped),
+        FROM (SELECT *, least(abs(g), 3) AS bend FROM shaped)),
     judged AS (
         SELECT *,
-            greatest(median - CASE WHEN g < 0 THEN long ELSE plain END, CASE WHEN low < median THEN low END) AS pat_low,
-            least(median + CASE WHEN g > 0 THEN long ELSE plain END, CASE WHEN high > median THEN high END) AS pat_high
+            greatest(median - CASE WHEN g < 0 THEN long ELSE plain END,
+                     CASE WHEN low < median THEN low END) AS pat_low,
+            least(median + CASE WHEN g > 0 THEN long ELSE plain END,
+                  CASE WHEN high > median THEN high END) AS pat_high
         FROM readings JOIN reach USING ({", ".join(_KEY)}))
     SELECT test_id, pin, usable, peers, median, abs(g) > greatest(0.15, 4.9 / sqrt(peers)) AS is_skewed,
            min(pat_low) AS pat_low, max(pat_high) AS pat_high, count(*) AS readings,
@@ -73,6 +77,7 @@ class Screen:
         by_test: The number of outliers of each test.
         tests: How many tests were screened.
         limits: The test's limits in words, if one test was screened.
+        set_aside: In words, the tests that were left out for flagging too many.
     """
 
     rule: str
@@ -80,6 +85,7 @@ class Screen:
     by_test: Counter[str]
     tests: int
     limits: str
+    set_aside: str
     caveats: list[str]
 
 
@@ -98,10 +104,11 @@ def screen(
         "iqr_per_sigma": settings.pat_iqr_per_sigma,
         "skewed": skewed,
     }
+    caveats: list[str] = []
     if limits == "dynamic":
         population, spread = f"dense_rank() OVER (ORDER BY {_POPULATIONS[by]})", _SPREAD
         peers = by if cohort.wafers or by == "site" else "lot"
-        rule, caveats = f"dynamic part average testing per {peers}", []
+        rule = f"dynamic part average testing per {peers}"
     else:
         population = "coalesce(site, -1)" if by == "site" else "0"
         reference, origin, caveats = _reference(lab, cohort, settings.baseline_lots)
@@ -129,11 +136,26 @@ def screen(
         }
         for row in cohort.selection.tests
     }
+    screened, set_aside = np.unique(groups["test_id"][usable]), ""
+    if not test and (unsuited := _unsuited(groups)):
+        names = wording.listing(
+            (f"{test_label(tests[key])} at {wording.percent(share)}" for key, share in unsuited.items()), 3
+        )
+        set_aside = (
+            f"Some tests were left out for flagging over {_MOST_FLAGGED_PCT} % of their readings, which points "
+            f"to several peaks, a skew or a site offset rather than outliers: {names}. "
+            "Name such a test to apply it."
+        )
+        groups = {
+            name: values[~np.isin(groups["test_id"], list(unsuited))] for name, values in groups.items()
+        }
+        screened, usable = np.setdiff1d(screened, list(unsuited)), groups["usable"].astype(bool)
     dies, by_test = _outliers(cohort, groups, tests)
-    screened = np.unique(groups["test_id"][usable])
     words = _limits(groups, usable, tests[screened[0]]["unit"]) if len(screened) == 1 else ""
     caveats += _caveats(cohort, groups, tests, skewed)
-    return Screen(rule + " for skewed data" * skewed, dies, by_test, len(screened), words, caveats)
+    if len(by_test) > 20:
+        caveats.append("The cost adds up over many tests: screen only those that bear on reliability.")
+    return Screen(rule + " for skewed data" * skewed, dies, by_test, len(screened), words, set_aside, caveats)
 
 
 def _reference(lab: Lab, cohort: Cohort, fewest: int) -> tuple[Cohort, str, list[str]]:
@@ -143,7 +165,8 @@ def _reference(lab: Lab, cohort: Cohort, fewest: int) -> tuple[Cohort, str, list
         scope = Scope(products=[cohort.product] if cohort.product else [], lots=lots)
         return next(other for other in cohorts(select(lab, scope)) if other.columns == cohort.columns)
 
-    latest = "SELECT lot FROM cohort WHERE lot IS NOT NULL GROUP BY lot ORDER BY max(tested_at) DESC NULLS LAST, lot"
+    latest = """SELECT lot FROM cohort WHERE lot IS NOT NULL
+                GROUP BY lot ORDER BY max(tested_at) DESC NULLS LAST, lot"""
     whole = narrowed([])
     own, every = ([row["lot"] for row in of.rows(latest)] for of in (cohort, whole))
     others = [lot for lot in every if lot not in own]
@@ -153,6 +176,18 @@ def _reference(lab: Lab, cohort: Cohort, fewest: int) -> tuple[Cohort, str, list
     lots = every[:MOST_REFERENCE_LOTS]
     caveats = [f"Static limits should come from at least {fewest} other lots, so these are provisional."]
     return narrowed(lots), f"the {wording.count(len(lots), 'lot')} loaded" if lots else "these parts", caveats
+
+
+def _unsuited(groups: dict[str, NDArray[Any]]) -> dict[int, float]:
+    """The percentage of its readings that each test flags, where that is too many; the most first."""
+    tests, index = np.unique(groups["test_id"], return_inverse=True)
+    flagged = np.bincount(index, [0 if found is None else len(found) for found in groups["outliers"]])
+    share = 100 * flagged / np.bincount(index, groups["readings"])
+    return {
+        tests[at]: share[at]
+        for at in np.argsort(-share)
+        if share[at] > _MOST_FLAGGED_PCT and flagged[at] > 10
+    }
 
 
 def _outliers(
@@ -173,7 +208,7 @@ def _outliers(
                 }
                 furthest[int(part)] = tests[test_id] | reading
     parts = cohort.rows(
-        """SELECT part_id, lot, wafer, x, y, site, serial, chip_id FROM counted
+        """SELECT part_id, lot, wafer, x, y, site, serial, chip_id, sequence FROM counted
            WHERE part_id IN (SELECT unnest($parts)) ORDER BY part_id""",
         parts=list(furthest) or [-1],
     )
@@ -198,7 +233,7 @@ def _caveats(
 
     few, usable = groups["peers"] < FEWEST_PEERS, groups["usable"].astype(bool)
     lopsided = groups["is_skewed"].astype(bool) & np.array(
-        [found is not None for found in groups["outliers"]]
+        [found is not None for found in groups["outliers"]], bool
     )
     caveats = []
     if few.any():

@@ -27,15 +27,14 @@ def classify_wafer_maps(maps: Iterable[ArrayLike]) -> list[str]:
 
 
 def probabilities(maps: Iterable[ArrayLike]) -> NDArray[np.float32]:
-    """Calibrated probabilities, of shape (maps, classes). A doubtful map is judged in all eight views."""
+    """Calibrated probabilities, of shape (maps, classes). A doubtful map is judged in four turns."""
     images = (_image(wafer, number) for number, wafer in enumerate(maps, 1))
     found = [np.empty((0, len(CLASSES)), np.float32)]
     while batch := list(islice(images, _BATCH)):
         logits = _logits(batch)
-        for doubtful in np.flatnonzero(_softmax(logits).max(axis=1) < _SURE):
-            sides = batch[doubtful], batch[doubtful].T
-            others = [np.rot90(side, turns) for side in sides for turns in range(4)][1:]
-            logits[doubtful] = (logits[doubtful] + _logits(others).sum(axis=0)) / 8
+        doubtful = np.flatnonzero(_softmax(logits).max(axis=1) < _SURE)
+        if turned := [np.rot90(batch[index], turns) for turns in (1, 2, 3) for index in doubtful]:
+            logits[doubtful] = (logits[doubtful] + sum(np.split(_logits(turned), 3))) / 4
         found.append(_softmax(logits))
     return np.concatenate(found)
 

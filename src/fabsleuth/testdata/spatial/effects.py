@@ -15,8 +15,8 @@ import numpy as np
 
 from fabsleuth.core import wording
 from fabsleuth.testdata.cohorts import chance, upper_first
-from fabsleuth.testdata.spatial.maps import Floats, Integers, Mask, WaferMap, joined, stack
-from fabsleuth.testdata.spatial.strata import Excess, blocks, dispersion, excess, mean_above_zero
+from fabsleuth.testdata.spatial.maps import Integers, Mask, WaferMap, joined, stack
+from fabsleuth.testdata.spatial.strata import Excess, blocks, dispersion, excess, mean_above_zero, repeating
 
 Kind = Literal["zone", "reticle", "site", "order"]
 Region = Callable[[WaferMap], Mask]
@@ -114,6 +114,11 @@ class Dies:
         found = Excess(*(field[:, 1] for field in excess(strata, inside, self.failed)))
         return found.shrunk(dispersion(strata, self._blocks, inside, self.failed))
 
+    def _stacked_p(self, inside: Mask) -> float:
+        """With the wafers laid on one another, where a die that is dead on all of them is one cluster."""
+        found = excess(self.wafer, inside, self.failed).total()
+        return float(found.shrunk(dispersion(0 * self.wafer, self._blocks, inside, self.failed)).p[1])
+
     def effect(
         self, kind: Kind, name: str, region: Region, alpha: float, tried: int, p: float | None = None
     ) -> Effect:
@@ -125,9 +130,13 @@ class Dies:
         shown, confined = alone < alpha, False
         if p is None:
             gaps = each.extra[:, None]
-            across = max(each.total().p, mean_above_zero(gaps, np.ones_like(gaps, bool))[0]) * tried * ways
+            across = (
+                max(self._stacked_p(inside), mean_above_zero(gaps, np.ones_like(gaps, bool))[0])
+                * tried
+                * ways
+            )
             p = float(min(1, across, alone.min()))
-            confined = bool(across >= alpha and 0 < shown.sum() < wafers and each.total(~shown).p > 0.01)
+            confined = bool(across >= alpha) and _stand_apart(each, shown)
         counted = shown if confined else np.ones(wafers, bool)
         inner, outer = (self.failed[side & counted[self.wafer]] for side in (inside, ~inside))
         rates = [float(side.mean()) if len(side) else 0.0 for side in (inner, outer)]
@@ -164,7 +173,7 @@ def ring_rates(maps: Sequence[WaferMap]) -> dict[str, float]:
 
 
 def order_effects(maps: Sequence[WaferMap], alpha: float = 0.05) -> list[Effect]:
-    """Stretches of the touchdown order. A prober sweeps the wafer, so a stretch is nearly always a place too."""
+    """Stretches of the touchdown order. A prober sweeps the wafer, so a stretch is often a place too."""
     regions: dict[str, Region] = {
         f"{name} of the test order": partial(_tested_between, *span) for name, span in _STRETCHES.items()
     }
@@ -186,7 +195,7 @@ def site_effects(maps: Sequence[WaferMap], alpha: float = 0.05) -> list[Effect]:
     found = excess(dies.wafer * size + block, levels, dies.failed)
     missing = ((0, len(maps) * size - len(found.extra)), (0, 0))
     by_block = Excess(*(np.pad(field, missing).reshape(len(maps), size, -1).sum(axis=0) for field in found))
-    p_values = (_repeats(by_block, block, dies.x, dies.y) * len(sites)).clip(max=1)
+    p_values = (repeating(by_block, block, dies.x // 4, dies.y // 4) * len(sites)).clip(max=1)
     effects = [
         replace(dies.effect("site", f"site {site}", partial(_on_site, site), alpha, len(sites), p), site=site)
         for site, p in zip(sites.tolist(), p_values.tolist(), strict=True)
@@ -211,10 +220,12 @@ def reticle_effects(
     for width, height in sizes:
         block = blocks(x, y, width, height)
         found = excess(block, x % width * height + y % height, failed, tested)
-        p_values = (_repeats(found, block, x, y) * width * height * len(sizes)).clip(max=1)
+        p_values = (repeating(found, block, x // width, y // height) * width * height * len(sizes)).clip(
+            max=1
+        )
         bad = np.flatnonzero(p_values < alpha)
         # Of the sizes that show something, the true one separates the failing dies best.
-        score = found.total().z[bad].max() if len(bad) else -p_values.min() + 1e-3 * found.total().z.max() - 1
+        score = len(bad) > 0, found.total().z[bad if len(bad) else slice(None)].max()
         fits.append((score, width, height, bad if len(bad) else [found.total().z.argmax()], p_values))
     if not fits:
         return []
@@ -228,18 +239,13 @@ def reticle_effects(
     return [dies.effect("reticle", name, region, alpha, width * height, float(p_values[positions].min()))]
 
 
-def _repeats(found: Excess, block: Integers, x: Integers, y: Integers) -> Floats:
-    """For each level, the p of an excess that recurs from block to block all over the wafer.
-
-    The block is the unit, because an edge ring or a dead die is in the same place on every wafer. A
-    scratch along a row recurs too, so the excess must outlast the loss of its two worst quadrants.
-    """
-    quadrant = np.zeros(len(found.extra), int)
-    quadrant[block] = 2 * (x > np.median(x)) + (y > np.median(y))
-    rank = np.argsort([found.total(quadrant == number).z for number in range(4)], axis=0).argsort(axis=0)
-    rest = Excess(*(field * (rank[quadrant] < 2) for field in found)).total()
-    p = np.maximum(found.total().p, mean_above_zero(found.extra, found.variance > 0))
-    return np.where(rest.z > 1.5, p, 1.0)
+def _stand_apart(each: Excess, shown: Mask) -> bool:
+    """Whether the wafers that show an excess have clearly more of it than the others."""
+    if shown.all() or not shown.any():
+        return False
+    gap = each.extra[shown].mean() - each.extra[~shown].mean()
+    variance = sum(each.variance[side].mean() / side.sum() for side in (shown, ~shown))
+    return bool(gap > 2.5 * np.sqrt(variance))
 
 
 def _regions(kind: Kind, regions: Mapping[str, Region], maps: list[WaferMap], alpha: float) -> list[Effect]:

@@ -40,7 +40,8 @@ _MAPS = """
                coalesce(soft_bin, -1) AS soft_bin, unit_id
         FROM {table} WHERE {counted} AND has_identity AND x IS NOT NULL AND y IS NOT NULL
     ) JOIN (
-        SELECT unit_id, min_by(coalesce(site, -1), insertion) AS site, min_by(part_id, insertion) AS turn
+        SELECT unit_id, min_by(coalesce(site, -1), insertion) AS site,
+               min_by(CAST(coalesce(epoch(tested_at), 0) AS BIGINT) * 10000000 + sequence, insertion) AS turn
         FROM {table} WHERE x IS NOT NULL GROUP BY unit_id
     ) USING (unit_id)
     GROUP BY product, stage, lot, wafer_key, CASE WHEN wafer_key IS NULL THEN file END
@@ -131,6 +132,14 @@ class WaferMap:
         grid[self.y - self.y.min(), self.x - self.x.min()] = 1 + self.failed
         return grid
 
+    def neighbours(self) -> tuple[Integers, Integers]:
+        """For each die, how many of the eight around it were tested, and how many failed."""
+        grid = np.pad(self.grid(), 1)
+        row, column = self.y - self.y.min() + 1, self.x - self.x.min() + 1
+        steps = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
+        around = np.array([grid[row + down, column + across] for down, across in steps])
+        return (around > 0).sum(axis=0), (around == 2).sum(axis=0)
+
 
 def wafer_label(lot: str | None, wafer_key: str | None) -> str:
     """ "A123/3", as a scope takes it."""
@@ -151,7 +160,7 @@ def cohort_maps(cohort: Cohort) -> list[WaferMap]:
     if maps := _built(cohort.arrays(sql)):
         return maps
     raise CannotAnswer(
-        f"There is no wafer map of {cohort.subject}: its {cohort.noun}s have no x/y coordinates of their own. "
+        f"There is no wafer map of {cohort.subject}: its {cohort.noun}s have no x/y coordinates. "
         "Load wafer sort data with die coordinates."
     )
 

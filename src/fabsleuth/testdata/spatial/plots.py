@@ -11,7 +11,7 @@ from fabsleuth.core.charts import PALETTE, chart
 from fabsleuth.core.finding import Figure, Row
 from fabsleuth.testdata.spatial.maps import Floats, Integers, WaferMap, joined, stack
 
-PASS, OTHER = "Pass", "Other fails"
+PASS, OTHER = "Pass", "Failed, other"
 _GREYS = {PASS: "#DDE2E7", OTHER: "#6B7580"}
 _COLOURS = [PALETTE[index] for index in (5, 0, 7, 1, 2, 3, 4)]
 _MOST_MARKS = 16_000
@@ -31,10 +31,11 @@ def label_maps(
         colours[OTHER] = _GREYS[OTHER]
     single = len(maps) == 1
     rows: list[Row] = []
+    room = max(_MOST_MARKS // len(maps), 2000)
     for number, (wafer, label) in enumerate(zip(maps, labels, strict=True)):
         shown = np.where(np.isin(label, list(colours)), label, OTHER)
         step = 1
-        while len(runs := _runs(wafer, shown, step, merge=not single or len(shown) > 6000)) > _MOST_MARKS:
+        while len(runs := _runs(wafer, shown, step, merge=not single or len(shown) > 6000)) > room:
             step += 1
         if len(rows) + len(runs) > _MOST_MARKS:
             maps = maps[:number]
@@ -51,7 +52,8 @@ def label_maps(
     }
     spec = _dies(joined(maps, "x"), joined(maps, "y"), colour, _SIDE if single else _SMALL_SIDE)
     if not single:
-        facet = {"field": "wafer", "type": "nominal", "sort": None, "title": None, "columns": 5, "spacing": 8}
+        facet: Row = {"field": "wafer", "type": "nominal", "title": None, "columns": 5, "spacing": 8}
+        facet["sort"] = list(dict.fromkeys(row["wafer"] for row in rows))
         spec["encoding"]["facet"] = facet | {"header": {"labelPadding": 2}}
         title += f" (the first {len(maps)})" * (len(maps) < len(captions))
     return chart(title, rows, **spec)
@@ -76,7 +78,7 @@ def value_map(
         "type": "quantitative",
         "title": legend,
         "scale": {"scheme": "orangered" if share else "viridis", "domain": list(ends), "clamp": True},
-        "legend": {"format": "~g", "titleLimit": 260},
+        "legend": {"type": "gradient", "format": ".5~g", "titleLimit": 260},
     }
     title += f" (means of {step} × {step} dies)" * (step > 1)
     return chart(

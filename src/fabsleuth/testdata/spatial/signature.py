@@ -1,7 +1,7 @@
 """Where a set of wafers loses its dies, leaving out what is usual and what something stronger explains."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from fabsleuth.testdata.cohorts import upper_first
 from fabsleuth.testdata.spatial.effects import (
     Dies,
     Effect,
+    Region,
     order_effects,
     reticle_effects,
     site_effects,
@@ -65,10 +66,11 @@ def spatial_signature(
     ]
     # Rounding lets a site lead a reticle position that covers the very same dies.
     found = sorted((effect for effect in tested if effect.significant), key=lambda e: -round(e.strength, 6))
+    patterns = recurring(maps, wafer_patterns(maps))
+    found = [effect for effect in found if not _mimicked(effect, patterns)]
     new = [_beyond(effect, baseline, len(maps), alpha) for effect in found]
     usual = _distinct([effect for effect, is_new in zip(found, new, strict=True) if not is_new])
     effects = _distinct([effect for effect, is_new in zip(found, new, strict=True) if is_new])
-    patterns = recurring(maps, wafer_patterns(maps))
     return Signature(effects, usual, tested, {name: [m.label for m in of] for name, of in patterns.items()})
 
 
@@ -101,9 +103,24 @@ def _distinct(effects: list[Effect]) -> list[Effect]:
 
 
 def _explains(cause: Effect, effect: Effect) -> bool:
-    """Whether the effect fades once dies are compared only with others on the same side of the cause."""
+    return cause.kind == effect.kind == "order" or _fades(effect, cause.region)
+
+
+def _mimicked(effect: Effect, patterns: Mapping[str, list[WaferMap]]) -> bool:
+    """A scratch or a blob takes up a stretch of any sweep, and a diagonal scratch keeps to some sites."""
+    scratched = set(patterns.get("Scratch", [])).intersection(effect.maps)
+    if effect.kind == "order":
+        marked = scratched | set(patterns.get("Loc", [])).intersection(effect.maps)
+        return bool(effect.inseparable_from) and 2 * len(marked) >= len(effect.maps)
+    if effect.kind == "zone" or not scratched:
+        return False
+    return _fades(effect, lambda wafer: wafer.failed & (wafer.neighbours()[1] > 0) & (wafer in scratched))
+
+
+def _fades(effect: Effect, apart: Region) -> bool:
+    """Whether the effect is gone once dies are compared only with others on the same side of `apart`."""
     dies = Dies(effect.maps)
-    return bool(dies.by_wafer(dies.within(effect.region), apart=dies.within(cause.region)).total().p > 0.001)
+    return bool(dies.by_wafer(dies.within(effect.region), dies.within(apart)).total().p > 0.001)
 
 
 def _beyond(effect: Effect, baseline: Sequence[WaferMap], wafers: int, alpha: float) -> bool:

@@ -10,13 +10,15 @@ from scipy.stats import chi2
 
 from fabsleuth.testdata.spatial.maps import Floats, Integers, WaferMap
 
+ENOUGH_FOR_SPREAD = 8
+
 _RINGS = np.array([0.3, 0.6, 0.85])
 _SECTORS = np.array([1, 6, 12, 12])
 
 
 @dataclass(frozen=True)
 class Profiles:
-    """Failing dies out of tested ones, of shape (wafers, features). A feature is a bin or a patch of wafer."""
+    """Failing dies out of tested ones, of shape (wafers, features): bins, or patches of the wafer."""
 
     failed: Floats
     dies: Floats
@@ -25,7 +27,7 @@ class Profiles:
     def rates(self) -> Floats:
         """A patch with no dies takes the wafer's rate."""
         overall = self.failed.sum(axis=1, keepdims=True) / self.dies.sum(axis=1, keepdims=True)
-        return np.where(self.dies > 0, self.failed / self.dies.clip(1), overall)
+        return np.asarray(np.where(self.dies > 0, self.failed / self.dies.clip(1), overall))
 
 
 def map_profiles(maps: Sequence[WaferMap]) -> Profiles:
@@ -50,8 +52,19 @@ def overlap(rates: Floats, reference: Floats) -> Floats:
     return np.asarray(1 - abs(rates - reference).sum(axis=1) / (rates + reference).sum(axis=1).clip(1e-12))
 
 
-def clusters(profiles: Profiles, alpha: float = 0.05) -> Integers:
-    """A number from 1 for each wafer, the largest cluster first. Wafers that differ by noise share one.
+def clusters(profiles: Profiles, classes: Sequence[str], alpha: float = 0.05) -> Integers:
+    """A number from 1 for each wafer, the largest cluster first. Wafers of two classes never share one."""
+    found = np.zeros(len(classes), np.int64)
+    for name in sorted(set(classes)):
+        members = np.array(classes) == name
+        found[members] = found.max() + _split(
+            Profiles(profiles.failed[members], profiles.dies[members]), alpha
+        )
+    return np.asarray(np.argsort(np.argsort(-np.bincount(found - 1), kind="stable"))[found - 1] + 1)
+
+
+def _split(profiles: Profiles, alpha: float) -> Integers:
+    """Numbers from 1, shared by the wafers that differ only by noise.
 
     Rates are scaled so that counting noise is 1 (Anscombe's transform), and average linkage stops at
     the distance that noise, or the spread among the closest quarter of pairs, could not reach.
@@ -63,7 +76,6 @@ def clusters(profiles: Profiles, alpha: float = 0.05) -> Integers:
     scaled = 2 * np.sqrt(dies + 0.5) * np.arcsin(np.sqrt((profiles.rates * dies + 0.375) / (dies + 0.75)))
     squares = pdist(scaled, "sqeuclidean")
     # Among a few wafers, the closest quarter of pairs may already span two groups.
-    spread = np.quantile(squares, 0.25) / (2 * chi2.ppf(0.25, features)) if wafers >= 8 else 1
+    spread = np.quantile(squares, 0.25) / (2 * chi2.ppf(0.25, features)) if wafers >= ENOUGH_FOR_SPREAD else 1
     reach = max(1, spread) * (chi2.isf(alpha / wafers / 10, features) + features)
-    found = fcluster(linkage(squares, "average"), reach, "distance") - 1
-    return np.asarray(np.argsort(np.argsort(-np.bincount(found), kind="stable"))[found] + 1)
+    return np.asarray(fcluster(linkage(squares, "average"), reach, "distance"))

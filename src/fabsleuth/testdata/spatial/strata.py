@@ -70,7 +70,7 @@ def blocks(x: Integers, y: Integers, width: int, height: int) -> Integers:
 def dispersion(
     strata: Integers, block: Integers, inside: NDArray[np.bool_], failed: NDArray[np.bool_]
 ) -> Floats:
-    """For each stratum, how many times more its blocks' failures vary than if dies failed alone. At least 1."""
+    """For each stratum, how many times more its blocks vary than if dies failed alone. At least 1."""
     shape = int(strata.max()) + 1, 2, int(block.max()) + 1
     cells = np.ravel_multi_index((strata, inside, block), shape)
     hits, sizes = (np.bincount(cells, of, np.prod(shape)).reshape(shape) for of in (failed, None))
@@ -79,3 +79,26 @@ def dispersion(
     # The smaller side decides most of a contrast's variance.
     weight = sizes.sum(axis=2)[:, ::-1].astype(float) ** 2
     return np.asarray(((seen * weight).sum(axis=1) / (binomial * weight).sum(axis=1).clip(1e-9)).clip(1))
+
+
+def repeating(found: Excess, block: Integers, column: Integers, row: Integers) -> Floats:
+    """For each level, the p of an excess that recurs from block to block all over the wafer.
+
+    The block is the unit, because an edge ring or a dead die is in the same place on every wafer. A
+    scratch recurs from block to block too, so the excess must also recur over the rows and the columns
+    of blocks, and keep a third of its size in its two weakest quadrants.
+
+    Args:
+        block: Each die's block, which is in that `column` and `row` of blocks.
+    """
+    place = np.zeros((2, len(found.extra)), np.int64)
+    place[:, block] = column, row
+    total = found.total()
+    quadrant = np.array([2, 1]) @ (place > np.median(place, axis=1, keepdims=True))
+    rank = np.argsort([found.total(quadrant == number).z for number in range(4)], axis=0).argsort(axis=0)
+    rest = Excess(*(field * (rank[quadrant] < 2) for field in found)).total()
+    spread = (rest.z > 1.5) & (3 * rest.extra * total.variance > total.extra * rest.variance)
+    for lines in place:
+        members = (lines == np.unique(lines)[:, None]).astype(float)
+        spread &= mean_above_zero(members @ found.extra, members @ found.variance > 0) < 0.05
+    return np.where(spread, np.maximum(total.p, mean_above_zero(found.extra, found.variance > 0)), 1.0)

@@ -37,7 +37,7 @@ def part_average_test(
     by: Peers = "wafer",
     skewed: bool = False,
 ) -> Finding:
-    """Run part average testing (PAT, DPAT): find passing dies whose readings are outliers, and the yield cost.
+    """Run part average testing (PAT, DPAT): find passing dies with outlying readings, and their yield cost.
 
     Args:
         test: A test's name or number. By default, every measured test.
@@ -56,19 +56,23 @@ def part_average_test(
                 wording.quantity(die[name], die["unit"]) for name in ("value", "pat_low", "pat_high")
             )
             detail = (
-                f"The furthest is {_where(die)}: {test_label(die)} reads {value}, {abs(die['sigmas']):.1f} robust "
-                f"sigmas from the median, against limits of {low} to {high}."
+                f"The furthest is {_where(die)}: {test_label(die)} reads {value}, "
+                f"{abs(die['sigmas']):.1f} robust sigmas from the median, against limits of {low} to {high}."
             )
         tests = found.by_test.most_common()
         if found.tests > 1 and tests:
-            detail += f" The most come from {wording.listing((f'{name} with {dies:,}' for name, dies in tests), 3)}."
+            most = wording.listing((f"{name} with {dies:,}" for name, dies in tests), 3)
+            detail += f" The most come from {most}."
         figures = [plots.bars("Outliers by test", tests, f"{cohort.noun.title()}s")] if len(tests) > 1 else []
         if len(tests) == 1:
             names = [(_where(die), die["sigmas"]) for die in found.dies]
             figures = [plots.bars(f"Outliers of {tests[0][0]}", names, "Robust sigmas from the median")]
         caveats = found.caveats + _cut(found.dies)
         return Finding(
-            summary=paragraphs(lead, detail), rows=found.dies[:_MOST_ROWS], figures=figures, caveats=caveats
+            summary=paragraphs(f"{lead} {found.set_aside}", detail),
+            rows=found.dies[:_MOST_ROWS],
+            figures=figures,
+            caveats=caveats,
         )
 
     return each_cohort(select(lab, scope), analyse)
@@ -109,7 +113,7 @@ def ink_list(
     skewed: bool = False,
     neighbours: Neighbours = 4,
 ) -> Finding:
-    """Export the passing dies to ink out by part average testing and bad neighbourhoods, with each rule's yield cost.
+    """Export the good dies to ink out by part average testing and bad neighbourhood, with each rule's cost.
 
     Args:
         test: The test for part average testing. By default, every measured test.
@@ -132,7 +136,8 @@ def ink_list(
         except CannotAnswer as reason:
             outliers, caveats, pat = {}, [str(reason)], "Part average testing could not be run"
         else:
-            outliers, caveats = {die["part_id"]: die for die in found.dies}, found.caveats
+            outliers = {die["part_id"]: die for die in found.dies}
+            caveats = [found.set_aside] * bool(found.set_aside) + found.caveats
             pat = f"{found.rule} flags {_points(cohort, len(outliers))}"
         rules = dict.fromkeys(exposed, _GDBN) | dict.fromkeys(outliers, _PAT)
         both = outliers.keys() & exposed.keys()
@@ -145,7 +150,8 @@ def ink_list(
             )
         summary = paragraphs(
             f"The ink list holds {_cost(cohort, len(dies))}. {pat[0].upper()}{pat[1:]}, and "
-            f"{_gdbn(neighbours)} flags {_points(cohort, len(exposed))}; the two have {len(both):,} in common."
+            f"{_gdbn(neighbours)} flags {_points(cohort, len(exposed))}; "
+            f"the two have {len(both) or 'none'} in common."
         )
         figures = [_marked(cohort, maps, rules)]
         return Finding(summary=summary, rows=dies[:_MOST_ROWS], figures=figures, caveats=caveats + _cut(dies))
@@ -174,7 +180,9 @@ def _counts(cohort: Cohort) -> tuple[int, int]:
 
 def _cost(cohort: Cohort, flagged: int) -> str:
     dies, good = _counts(cohort)
-    among = f"{flagged or 'none':{',' if flagged else ''}} of the {good:,} passing {cohort.noun}s in {cohort.subject}"
+    among = (
+        f"{flagged:,}" if flagged else "none"
+    ) + f" of the {good:,} passing {cohort.noun}s in {cohort.subject}"
     before, after = (wording.percent(100 * left / dies) for left in (good, good - flagged))
     return (
         f"{among}, which costs {points(100 * flagged / dies)} of yield ({before} to {after})"
@@ -192,7 +200,7 @@ def _where(die: Row) -> str:
     place = (
         f"x {die['x']} y {die['y']}"
         if die["x"] is not None
-        else f"part {die['chip_id'] or die['serial'] or die['part_id']}"
+        else f"part {die['chip_id'] or die['serial'] or die['sequence']}"
     )
     return " of ".join(filter(None, [place, lot]))
 

@@ -38,7 +38,7 @@ def spatial_analysis(
     shot_height: ShotSide | None = None,
     first_pass: bool = True,
 ) -> Finding:
-    """Test whether failures follow a wafer zone (edge, centre), the reticle, a probe site or the touchdown order.
+    """Test whether failures follow a wafer zone (edge, centre), the reticle, a site or the touchdown order.
 
     Args:
         bin: Study this bin rather than all failures.

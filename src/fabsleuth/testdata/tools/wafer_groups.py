@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 By = Literal["map", "bins"]
 
-# Two maps of scattered failures correlate this well about once in 5,000 pairs.
+# Two maps of scattered failures seldom correlate this well.
 _ALIKE = 0.6
 _MOST_CLUSTERED = 5000
 _NOUNS = {"map": "map", "bins": "bin signature"}
@@ -68,8 +68,8 @@ def similar_wafers(
         is_given = np.array([label in given for label in known.labels])
         if is_given.all() or not is_given.any():
             raise CannotAnswer(
-                f"No other {known.noun} of the same product and stage is loaded to compare with {cohort.subject}. "
-                "Name the wafer or lot to match, or load more."
+                f"No other {known.noun} of the same product and stage is loaded to compare with "
+                f"{cohort.subject}. Name the wafer or lot to match, or load more."
             )
         rates, measure = known.profiles.rates, correlation if by == "map" else overlap
         reference, typical = rates[is_given].mean(axis=0), np.median(rates[~is_given], axis=0)
@@ -80,18 +80,19 @@ def similar_wafers(
         alike = (score >= _ALIKE) & (nearer | ordinary) & ~is_given
         ranked = [index for index in np.lexsort((-score, ~alike)) if not is_given[index]]
         listed = ranked[: min(top, alike.sum() or 5)]
-        named = [f"{known.labels[index]} ({score[index]:.2f})" for index in listed]
+        named = [f"{known.labels[index]} ({score[index]:.2f})" for index in ranked[: alike.sum() or 1]]
         like = f"a {_NOUNS[by]} like that of {cohort.subject}"
         others = wording.count(len(ranked), f"other {known.noun}")
         lead, detail = f"None of the {others} has {like}. The nearest is {named[0]}.", ""
         if alike.any():
             lots = Counter(known.rows[index]["lot"] for index in ranked if alike[index])
             dies = sum(known.rows[index]["dies"] for index in np.flatnonzero(alike))
-            lead = f"Of {others}, {alike.sum():,} {'has' if alike.sum() == 1 else 'have'} {like}: {wording.listing(named, 6)}."
+            have = "has" if alike.sum() == 1 else "have"
+            lead = f"Of {others}, {alike.sum():,} {have} {like}: {wording.listing(named, 6)}."
             spread = wording.listing(f"{lot} ({wafers})" for lot, wafers in lots.most_common())
             detail = f"The matches hold {cohort.count(dies)}, in {wording.count(len(lots), 'lot')}: {spread}."
         if ordinary:
-            lead += f" The reference is itself like a typical {known.noun} of its product, so a match says little."
+            lead += f" The reference is itself like a typical {known.noun}, so a match says little."
         mark = _mark(known, np.flatnonzero(is_given), typical)
         scale = (
             "a correlation of fail rates over 31 patches of the wafer"
@@ -140,7 +141,7 @@ def wafer_clusters(
         bin_kind: Hard or soft bins.
         first_pass: Use first insertions rather than final ones.
     """
-    from fabsleuth.testdata.spatial.similarity import clusters
+    from fabsleuth.testdata.spatial.similarity import ENOUGH_FOR_SPREAD, clusters
     from fabsleuth.testdata.spatial.traits import traits
 
     _check(by, bin)
@@ -151,10 +152,10 @@ def wafer_clusters(
         size = len(known.labels)
         if not 3 <= size <= _MOST_CLUSTERED:
             raise CannotAnswer(
-                f"Grouping takes 3 to {_MOST_CLUSTERED:,} {known.noun}s, and there {'is' if size == 1 else 'are'} "
-                f"{size:,} in {cohort.subject}."
+                f"Grouping takes 3 to {_MOST_CLUSTERED:,} {known.noun}s, and {cohort.subject} has {size:,}."
             )
-        cluster = clusters(known.profiles, alpha)
+        classes = [str(pattern.name) for pattern in wafer_patterns(known.maps)] or [""] * size
+        cluster = clusters(known.profiles, classes, alpha)
         members = {number: np.flatnonzero(cluster == number) for number in range(1, cluster.max() + 1)}
         yields = {number: [known.rows[index]["yield_pct"] for index in of] for number, of in members.items()}
         mean = {number: float(np.mean(values)) for number, values in yields.items()}
@@ -174,15 +175,15 @@ def wafer_clusters(
             mark = "" if number == best else f", with {_mark(known, of, usual)}"
             return f"Group {number} ({where}) yields {wording.percent(mean[number])}{mark}."
 
-        whole = f"By {_NOUNS[by]}, the {size:,} {known.noun}s of {cohort.subject}"
+        whole = f"By {_NOUNS[by]}, the " + f"{size:,} wafers of " * (known.noun == "wafer") + cohort.subject
         told = [tell(number) for number in dict.fromkeys([*low, best, *members])]
         summary = (
             f"{whole} form one group, with a mean yield of {wording.percent(mean[1])}: none stands apart."
         )
         if len(members) > 1:
             lead = (
-                f"{whole} form {len(members)} groups, of which {len(low)} yield{'s' * (len(low) == 1)} less than the "
-                f"{wording.percent(mean[best])} of group {best}. {told[0]}"
+                f"{whole} form {len(members)} groups, {len(low) or 'none'} of them below the "
+                f"{wording.percent(mean[best])} yield of group {best}. {told[0]}"
             )
             summary = paragraphs(lead, " ".join(told[1:12]))
         rows = [
@@ -192,7 +193,10 @@ def wafer_clusters(
         ]
         groups = {f"Group {number}": values for number, values in yields.items()}
         figure = plots.strips(f"Groups by {_NOUNS[by]}", groups, "Yield (%)", {f"Group {n}" for n in low})
-        return Finding(summary=summary, rows=rows, figures=[figure], caveats=list(known.caveats))
+        caveats = list(known.caveats)
+        if size < ENOUGH_FOR_SPREAD and len(members) > 1:
+            caveats.append(f"With so few {known.noun}s, the groups may be their ordinary variation.")
+        return Finding(summary=summary, rows=rows, figures=[figure], caveats=caveats)
 
     return each_cohort(select(lab, scope), analyse, first_pass)
 
@@ -219,4 +223,5 @@ def _mark(known: Traits, members: Integers, usual: Floats) -> str:
         return "no failures"
     rates = known.profiles.rates[members].mean(axis=0)
     at = int(abs(rates - usual).argmax())
-    return f"{known.features[at]} at {wording.percent(100 * rates[at])} against a usual {wording.percent(100 * usual[at])}"
+    own, others = (wording.percent(100 * of[at]) for of in (rates, usual))
+    return f"{known.features[at]} at {own} against a usual {others}"

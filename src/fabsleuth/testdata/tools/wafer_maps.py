@@ -17,7 +17,15 @@ from fabsleuth.testdata.needs import TestData
 from fabsleuth.testdata.scope import Scope
 from fabsleuth.testdata.selection import select
 from fabsleuth.testdata.spatial import patterns, plots
-from fabsleuth.testdata.spatial.maps import Integers, WaferMap, cohort_maps, joined, limitations, stack
+from fabsleuth.testdata.spatial.maps import (
+    Floats,
+    Integers,
+    WaferMap,
+    cohort_maps,
+    joined,
+    limitations,
+    stack,
+)
 from fabsleuth.testdata.spatial.study import Study, study
 
 PatternName = Literal[
@@ -62,8 +70,8 @@ def _bin_map(of: Study) -> Finding:
     share = f"{wording.count(int(failed.sum()), 'die')} ({wording.percent(100 * failed.mean())}) {of.verb}"
     what = "map" if len(maps) == 1 else f"stacked map ({len(maps):,} wafers)"
     lead = (
-        f"The {what} of {of.subject} has {wording.count(len(passed), 'die')} and a {of.cohort.basis} yield of "
-        f"{wording.percent(100 * passed.mean())}; {share}."
+        f"The {what} of {of.subject} has {wording.count(len(passed), 'die')} and a {of.cohort.basis} "
+        f"yield of {wording.percent(100 * passed.mean())}; {share}."
     )
     if losses and of.bin is None:
         top = (
@@ -74,8 +82,9 @@ def _bin_map(of: Study) -> Finding:
     if len(maps) > 1:
         x, y, hits, dies = stack(joined(maps, "x"), joined(maps, "y"), failed)
         worst = hits.argmax()
-        detail = f"The worst place is x {x[worst]}, y {y[worst]}: {hits[worst]:.0f} of its {dies[worst]} dies {of.verb}."
-        detail *= bool(hits[worst] > 1)
+        if hits[worst] > 1:
+            place = f"x {x[worst]}, y {y[worst]}"
+            detail = f"The worst place is {place}: {hits[worst]:.0f} of its {dies[worst]} dies {of.verb}."
         figures.insert(0, of.stacked())
     rows = [
         of.row(wafer) | {"failed": wafer.failed.sum(), "fail_pct": 100 * wafer.failed.mean()}
@@ -91,7 +100,7 @@ def _value_map(measured: parametric.Measured) -> Finding:
         "SELECT part_id, avg(value) AS value, count(*) AS readings FROM readings GROUP BY 1 ORDER BY 1"
     )
 
-    def values(wafer: WaferMap) -> np.ndarray:
+    def values(wafer: WaferMap) -> Floats:
         at = np.searchsorted(read["part_id"], wafer.part_id).clip(max=len(read["part_id"]) - 1)
         return np.where(read["part_id"][at] == wafer.part_id, read["value"][at], np.nan)
 
@@ -107,8 +116,8 @@ def _value_map(measured: parametric.Measured) -> Finding:
     )
     summary = (
         f"The map of {measured.subject} has {wording.count(len(value), 'die')} on "
-        f"{wording.count(len(maps), 'wafer')}, with a median of {measured.quantity(float(np.median(value)))}, "
-        f"from {low} to {high}."
+        f"{wording.count(len(maps), 'wafer')}, with a median of "
+        f"{measured.quantity(float(np.median(value)))}, from {low} to {high}."
     )
     centre, edge = value[radius < 0.35], value[radius >= 0.85]
     if len(centre) and len(edge) and not any(wafer.limitation for wafer in maps):
@@ -119,7 +128,7 @@ def _value_map(measured: parametric.Measured) -> Finding:
         caveats.append("A die with several readings shows their mean.")
     if not has.all():
         caveats.append(
-            f"Dies with no value are blank ({np.count_nonzero(~has):,}), such as those that failed earlier."
+            f"Dies with no value ({np.count_nonzero(~has):,}), as after an earlier fail, are left out."
         )
     rows = [
         wafer.columns
@@ -142,7 +151,7 @@ def wafer_patterns(
     bin_kind: BinKind | None = None,
     first_pass: bool = False,
 ) -> Finding:
-    """Name the failure pattern on each wafer (edge ring, centre, scratch and so on) and count those that recur.
+    """Name the failure pattern on each wafer (edge ring, centre, scratch, ...) and count those that recur.
 
     Args:
         pattern: List only the wafers with this pattern.
@@ -194,6 +203,10 @@ def _confidence(pattern: patterns.Pattern) -> float | None:
     return min(99.9, round(100 * pattern.confidence, 1)) if pattern.name else None
 
 
+def _sure(pattern: patterns.Pattern) -> str:
+    return wording.percent(_confidence(pattern) or 0)
+
+
 def _tell_patterns(
     of: Study, found: dict[WaferMap, patterns.Pattern], groups: dict[str, list[WaferMap]]
 ) -> str:
@@ -201,8 +214,8 @@ def _tell_patterns(
     if len(found) == 1:
         ((wafer, pattern),) = found.items()
         shows = "no pattern (class none)" if pattern.name == "none" else f"the {pattern.name} pattern"
-        sure = wording.percent(_confidence(pattern) or 0)
-        return upper_first(f"{wafer.name} shows {shows}{among}, with {sure} confidence.")
+
+        return upper_first(f"{wafer.name} shows {shows}{among}, with {_sure(pattern)} confidence.")
     wafers = f"the {len(found):,} wafers classed in {of.subject}"
     if not any(groups.values()):
         wanted = f"the {next(iter(groups))} pattern" if groups else "a pattern"
@@ -210,11 +223,12 @@ def _tell_patterns(
     counts = wording.listing((f"{name} on {len(members):,}" for name, members in groups.items()), 9)
     total = sum(map(len, groups.values()))
     details = [
-        f"{name}: {wording.listing(f'{w.label} ({wording.percent(_confidence(found[w]) or 0)} sure)' for w in members)}, "
+        f"{name}: {wording.listing(f'{w.label} ({_sure(found[w])} confidence)' for w in members)}, "
         f"in {wording.count(len({wafer.lot for wafer in members}), 'lot')}."
         for name, members in groups.items()
     ]
-    lead = f"Of {wafers}, {total:,} show{'s' * (total == 1)} {'no' if 'none' in groups else 'a'} pattern{among}: {counts}."
+    shows = f"show{'s' * (total == 1)} {'no' if 'none' in groups else 'a'} pattern"
+    lead = f"Of {wafers}, {total:,} {shows}{among}: {counts}."
     return f"{lead}\n\n{' '.join(details)}"
 
 
@@ -227,7 +241,7 @@ def _doubts(found: dict[WaferMap, patterns.Pattern]) -> list[str]:
     caveats = [f"The class is doubtful for {wording.listing(unsure, 5)}: look at the map."] if unsure else []
     if any(len(wafer.x) < patterns.SMALLEST_KNOWN for wafer in found):
         caveats.append(
-            f"The classifier was checked on wafers of {patterns.SMALLEST_KNOWN} dies or more, so on smaller ones "
-            "its confidence may be too high."
+            f"The classifier was checked on wafers of {patterns.SMALLEST_KNOWN} dies or more, so on "
+            "smaller ones its confidence may be too high."
         )
     return caveats
