@@ -134,7 +134,8 @@ def _add(guard: Guard, method: Method, steps: dict[str, PlannedStep], waiting: t
 def _access(guard: Guard, method: Method, steps: Mapping[str, PlannedStep]) -> list[Method]:
     """What must be removed before the method can see its site."""
     methods = guard.base.methods
-    if method.access == "layers" and not {_DELAYER, "fib"} & set(guard.sample.done):
+    delayered = any(key in (_DELAYER, "fib") or methods[key].access == "layers" for key in guard.sample.done)
+    if method.access == "layers" and not delayered:
         return [methods[_DELAYER]]
     if not guard.closed():
         return []
@@ -150,9 +151,10 @@ def _access(guard: Guard, method: Method, steps: Mapping[str, PlannedStep]) -> l
 def _order(guard: Guard, steps: Mapping[str, PlannedStep], chosen: Sequence[Method]) -> list[PlannedStep]:
     """Each step after those that it waits for; among those that are free, the gentlest, then the best."""
     ranks: dict[str, float] = {guard.replacement(method).id: place for place, method in enumerate(chosen)}
-    if "sam" in ranks:
-        # The part is photographed before it is wetted.
-        ranks[_RECORD] = min(ranks.get(_RECORD, math.inf), ranks["sam"] - 0.5)
+    # The part is photographed before it goes into water or a vacuum.
+    for key in ranks.keys() & {"sam", "sem", "eds"}:
+        if key == "sam" or not guard.buried:
+            ranks[_RECORD] = min(ranks.get(_RECORD, math.inf), ranks[key] - 0.5)
 
     def priority(step: PlannedStep) -> tuple[int, float]:
         return _severity(step), ranks.get(step.method.id, len(ranks))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from fabsleuth.diagnosis.entries import Mechanism
+from fabsleuth.diagnosis.entries import Mechanism, Sign
 from fabsleuth.diagnosis.knowledge_base import KnowledgeBase
 from fabsleuth.diagnosis.phrases import Places
 from fabsleuth.diagnosis.reading import Reading
@@ -16,6 +16,8 @@ _RATES = {"signs": 0.15, "stresses": 0.2, "found_in": 0.4, "hallmarks": 0.6}
 _CHANCE = 0.01
 # What was seen tells more than the circumstances, which many failures share.
 _TRUST = {"physical": 1.2, "pattern": 1.0, "electrical": 1.0, "stress": 1.0, "part": 0.8, "context": 0.5}
+# Something that looks normal rules mechanisms out, but says little for any.
+_NORMAL = 0.4
 # The rest are natural logarithms of odds.
 _NAMED = 3.0
 _RULED_OUT = 4.0
@@ -56,6 +58,10 @@ class Hypothesis:
     denied: list[str] = field(default_factory=list)
 
 
+def _trust(sign: Sign) -> float:
+    return _NORMAL if sign.excludes else _TRUST[sign.kind]
+
+
 class _Weights:
     """What each sign and each word says for each mechanism."""
 
@@ -70,8 +76,7 @@ class _Weights:
                 usual[sign] += share * rate
         self.signs = {
             key: {
-                sign: _TRUST[base.signs[sign].kind] * math.log1p(rate / usual[sign])
-                for sign, rate in own.items()
+                sign: _trust(base.signs[sign]) * math.log1p(rate / usual[sign]) for sign, rate in own.items()
             }
             for key, own in rates.items()
         }
