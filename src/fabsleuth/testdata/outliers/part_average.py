@@ -142,9 +142,9 @@ def screen(
             (f"{test_label(tests[key])} at {wording.percent(share)}" for key, share in unsuited.items()), 3
         )
         set_aside = (
-            f"Some tests were left out for flagging over {_MOST_FLAGGED_PCT} % of their readings, which points "
-            f"to several peaks, a skew or a site offset rather than outliers: {names}. "
-            "Name such a test to apply it."
+            f"Some tests were left out for flagging over {_MOST_FLAGGED_PCT} % of their readings, "
+            "which points to several peaks, a skew or a site offset rather than outliers: "
+            f"{names}. Name such a test to apply it."
         )
         groups = {
             name: values[~np.isin(groups["test_id"], list(unsuited))] for name, values in groups.items()
