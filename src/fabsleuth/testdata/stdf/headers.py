@@ -39,7 +39,7 @@ _PRR = {
     "site": ("u1", None),
     "flags": ("u1", None),
     "tests": ("u2", None),
-    "hard_bin": ("u2", 65535),
+    "hard_bin": ("u2", None),
     "soft_bin": ("u2", 65535),
     "x": ("i2", -32768),
     "y": ("i2", -32768),

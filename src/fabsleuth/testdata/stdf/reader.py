@@ -128,7 +128,10 @@ class _Reader:
 
     def _register_tests(self) -> None:
         known = len(self.test_ids)
-        new = self.arrays.tests[known : len(self.names)][["family_key", "unit_of"]].tolist()
+        found = self.arrays.tests[known : len(self.names)]
+        # A test has its number's unit only if no other test under that number has one of its own.
+        lenders = np.where(self.arrays.tests["differ"][found["unit_of"]], 0, found["unit_of"])
+        new = zip(found["family_key"].tolist(), lenders.tolist(), strict=True)
         tests = [
             TestIdentity(
                 number=key & 0xFFFFFFFF,
