@@ -121,8 +121,8 @@ def test_gaps(cohort: Cohort, side: str, **params: Any) -> list[Row]:
 
 def _gaps(cohort: Cohort, side: str, hits: str, names: str, params: Row) -> list[Row]:
     rates = ", ".join(
-        f"100.0 * count(*) FILTER (WHERE side = {n}) / (SELECT nullif(count(*), 0) FROM sided WHERE "
-        f"side = {n})"
+        f"100.0 * count(*) FILTER (WHERE side = {n}) / (SELECT "
+        f"nullif(count(*), 0) FROM sided WHERE side = {n})"
         for n in (0, 1)
     )
     rows = cohort.rows(

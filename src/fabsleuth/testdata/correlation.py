@@ -109,9 +109,8 @@ def with_failing(cohort: Cohort) -> tuple[list[Row], bool]:
 
 def _midrank(column: str, within: str) -> str:
     return (
-        f"rank() OVER (PARTITION BY {within} ORDER BY {column})"
-        f" + (count(*) OVER (PARTITION BY {within} ORDER BY {column} RANGE BETWEEN CURRENT ROW AND "
-        "CURRENT ROW) - 1) / 2"
+        f"rank() OVER (PARTITION BY {within} ORDER BY {column}) + (count(*) OVER (PARTITION BY "
+        f"{within} ORDER BY {column} RANGE BETWEEN CURRENT ROW AND CURRENT ROW) - 1) / 2"
     )
 
 

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from fabsleuth.testdata.selection import Selection
 
 RESCREEN_CAVEAT = (
-    "Rescreened parts have no identity, so final yield is (first-pass good + rescreen good) / "
-    "first-pass quantity."
+    "Rescreened parts have no identity, so final yield is "
+    "(first-pass good + rescreen good) / first-pass quantity."
 )
 
 

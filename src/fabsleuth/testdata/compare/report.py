@@ -156,8 +156,8 @@ class _Comparison:
             return f"That gap misleads: {typical} ({evidence}).", None
         if found.unit == "die" and self.split.by in ("lot", "wafer"):
             return (
-                f"That is more than counting noise ({evidence}), but any two {self.split.by}s differ a "
-                "little.",
+                f"That is more than counting noise ({evidence}), but "
+                f"any two {self.split.by}s differ a little.",
                 True,
             )
         return f"That is significant, more than noise ({evidence}).", True
@@ -217,8 +217,8 @@ class _Comparison:
         if not told:
             return ""
         return (
-            f"The {groupings.noun(by)} is confounded with {listing(told)}, so the data cannot say which is "
-            "the cause."
+            f"The {groupings.noun(by)} is confounded with "
+            f"{listing(told)}, so the data cannot say which is the cause."
         )
 
     def _rows(self) -> list[Row]:

@@ -80,8 +80,8 @@ def by_yield(cohort: Cohort, below: float | None) -> tuple[Split, Labels]:
     keys = {label: key for key, label in by_grouping(cohort, unit)[1].items()}
     names = [[groupings.name(row, [unit]) for row in side] for side in (low, high)]
     sql = (
-        f"CASE WHEN contains($lows, {_key(unit)}) THEN 'low' WHEN contains($highs, {_key(unit)}) THEN "
-        f"'{REST}' END"
+        f"CASE WHEN contains($lows, {_key(unit)}) THEN 'low' WHEN "
+        f"contains($highs, {_key(unit)}) THEN '{REST}' END"
     )
     params = {"lows": [keys[name] for name in names[0]], "highs": [keys[name] for name in names[1]]}
     listed = wording.listing([name.removeprefix(f"{unit} ") for name in names[0]], 5)

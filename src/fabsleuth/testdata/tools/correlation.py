@@ -94,10 +94,9 @@ def _pair(first: Measured, second: Measured) -> Finding:
         raise CannotAnswer(f"One of {both} never varies in {cohort.subject}, so they have no correlation.")
     noise = abs(pair.spearman) * math.sqrt(size - 1) < 1.96
     lead = (
-        f"{both} are {'not correlated beyond noise' if noise else _strength(pair.spearman)} in "
-        f"{cohort.subject}: "
-        f"Pearson's r is {pair.pearson:.2f} and Spearman's rho {pair.spearman:.2f}, over "
-        f"{cohort.count(size)}."
+        f"{both} are {'not correlated beyond noise' if noise else _strength(pair.spearman)} "
+        f"in {cohort.subject}: Pearson's r is {pair.pearson:.2f} and Spearman's rho "
+        f"{pair.spearman:.2f}, over {cohort.count(size)}."
     )
     detail = (
         "Outliers or a curve set the two apart; rho is the safer."
@@ -137,8 +136,8 @@ def _partners(measured: Measured, top: int) -> Finding:
         or len(rows) * math.erfc(abs(best["spearman"]) * math.sqrt((best["dies"] - 1) / 2)) > 0.05
     )
     figures = (
-        f"Spearman's rho {best['spearman']:.2f}, Pearson's r {best['pearson']:.2f}, "
-        f"{cohort.count(best['dies'])}"
+        f"Spearman's rho {best['spearman']:.2f}, Pearson's r "
+        f"{best['pearson']:.2f}, {cohort.count(best['dies'])}"
     )
     lead = (
         f"No test is clearly correlated with {measured.subject}; the closest of {len(rows):,} is "
@@ -166,8 +165,8 @@ def _with_failing(cohort: Cohort, top: int, alpha: float) -> Finding:
     rows, sampled = correlation.with_failing(cohort)
     if not rows:
         raise CannotAnswer(
-            f"No test in {cohort.subject} has varying values on at least 3 failing and 3 passing "
-            f"{cohort.noun}s."
+            f"No test in {cohort.subject} has varying values on at "
+            f"least 3 failing and 3 passing {cohort.noun}s."
         )
     real = [row for row in rows if row["q"] < alpha]
 
@@ -176,15 +175,14 @@ def _with_failing(cohort: Cohort, top: int, alpha: float) -> Finding:
             quantity(row[f"{side}_median"], row["unit"]) for side in ("failing", "passing")
         )
         return (
-            f"{test_label(row)} reads {'higher' if row['auc'] > 0.5 else 'lower'} (median {medians}, AUC "
-            f"{row['auc']:.2f})"
+            f"{test_label(row)} reads {'higher' if row['auc'] > 0.5 else 'lower'} "
+            f"(median {medians}, AUC {row['auc']:.2f})"
         )
 
     if real:
         lead = (
-            f"In {cohort.subject}, {len(real):,} of {count(len(rows), 'test')} differ between failing "
-            "and passing "
-            f"{cohort.noun}s. On the failing ones, {'; '.join(map(tell, real[:3]))}."
+            f"In {cohort.subject}, {len(real):,} of {count(len(rows), 'test')} differ between failing and "
+            f"passing {cohort.noun}s. On the failing ones, {'; '.join(map(tell, real[:3]))}."
         )
         if max(abs(row["auc"] - 0.5) for row in real) < 0.25:
             lead += " These links are real but weak: no single test tells failing from passing."
@@ -197,10 +195,9 @@ def _with_failing(cohort: Cohort, top: int, alpha: float) -> Finding:
         "Rank-biserial correlation",
     )
     caveats = [
-        f"Parts were compared within each wafer or lot, at a false discovery rate of {100 * alpha:g} %. "
-        "A link is not "
-        "a cause: a part's own failing reading counts too, and tests after a stop on fail see few "
-        "failing parts."
+        "Parts were compared within each wafer or lot, at a false discovery rate of "
+        f"{100 * alpha:g} %. A link is not a cause: a part's own failing reading counts "
+        "too, and tests after a stop on fail see few failing parts."
     ]
     return Finding(
         summary=paragraphs(

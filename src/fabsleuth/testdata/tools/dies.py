@@ -106,13 +106,13 @@ def _describe(die: DieReadings, bound: float) -> list[str]:
         lead += f", but it looks odd for its {peers}: {'; '.join(map(_tell, odd[:3]))}."
     elif judged:
         lead += (
-            f", and none of its {len(judged):,} comparable readings is over {bound:g} robust sigmas from "
-            f"its {peers}'s median."
+            f", and none of its {len(judged):,} comparable readings is over "
+            f"{bound:g} robust sigmas from its {peers}'s median."
         )
     elif die.readings:
         lead += (
-            f", with {count(len(die.readings), 'result')}; its {peers} has too few readings to compare them "
-            "with."
+            f", with {count(len(die.readings), 'result')}; its {peers} "
+            "has too few readings to compare them with."
         )
     else:
         lead += ", and the datalog holds no readings for it."

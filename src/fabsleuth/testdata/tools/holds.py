@@ -83,10 +83,9 @@ class _Report:
         have = min((self.baseline.size_without(lot) for lot in lots), default=0)
         if have < least and (named or len(lots) < least):
             raise CannotAnswer(
-                f"Statistical limits need at least {least} lots of the same product and stage, besides "
-                "the lot "
-                f"being judged, and for {self.cohort.subject} there {'is' if have == 1 else 'are'} {have}. "
-                "Load more lots or widen the dates."
+                f"Statistical limits need at least {least} lots of the same product and stage, "
+                f"besides the lot being judged, and for {self.cohort.subject} there "
+                f"{'is' if have == 1 else 'are'} {have}. Load more lots or widen the dates."
             )
         checks = {lot.lot: self.baseline.judge(lot) for lot in lots} if have >= least else {}
         finding = self._one(lots[0], checks[lots[0].lot]) if len(lots) == 1 else self._many(checks)
@@ -95,10 +94,9 @@ class _Report:
             for lot, own in checks.items()
         ]
         finding.caveats.append(
-            f"Limits 1 and 2 lie {self.settings.review_sigmas:g} and {self.settings.hold_sigmas:g} "
-            "sigmas from the "
-            "mean of the other lots (AEC-Q002). Past limit 1 a lot is held for review; past limit 2 it "
-            "may be impounded."
+            f"Limits 1 and 2 lie {self.settings.review_sigmas:g} and "
+            f"{self.settings.hold_sigmas:g} sigmas from the mean of the other lots (AEC-Q002). "
+            "Past limit 1 a lot is held for review; past limit 2 it may be impounded."
         )
         return finding
 
@@ -137,8 +135,8 @@ class _Report:
             lead = f"{subject} must go on hold: {'; '.join(map(self._tell, held[:4]))}. {also}"
         elif masked:
             clean = (
-                f"{'yield' if masked[0].bin is None else self._label(masked[0])} at "
-                f"{percent(masked[0].value)}"
+                f"{'yield' if masked[0].bin is None else self._label(masked[0])} "
+                f"at {percent(masked[0].value)}"
             )
             lead = (
                 f"{subject} trips no limit, but should be reviewed: abnormal lots in the baseline widen the "
@@ -173,8 +171,8 @@ class _Report:
         )
         if not checks:
             lead = (
-                f"For {self.cohort.subject}: f{limits[1:]} One more lot is needed to judge each against the "
-                "others."
+                f"For {self.cohort.subject}: f{limits[1:]} One more lot "
+                "is needed to judge each against the others."
             )
             limits = ""
         elif held:
@@ -183,8 +181,8 @@ class _Report:
             lead = f"Of {self.cohort.subject}, none is clearly past its statistical yield or bin limits."
         if masked:
             lead += (
-                " Within limits only because abnormal lots widen them, and worth a review: "
-                f"{listing(masked, 20)}."
+                " Within limits only because abnormal lots widen them, "
+                f"and worth a review: {listing(masked, 20)}."
             )
         reasons = [
             f"{lot}: {'; '.join(map(self._tell, self._ranked(checks[lot], _HELD)[:2]))}." for lot in held[:8]

@@ -74,17 +74,16 @@ def _what_if(measured: Measured, low: float | None, high: float | None) -> Findi
             f"{'at most ' if bound and net > 0 else ''}{cohort.count(abs(net))}"
         )
         outcome = (
-            f"would {change} ({points(after - before)}): {cohort.basis} yield goes from {percent(before)} "
-            f"to {percent(after)}"
+            f"would {change} ({points(after - before)}): {cohort.basis} "
+            f"yield goes from {percent(before)} to {percent(after)}"
         )
     else:
         outcome = f"would leave {cohort.basis} yield at {percent(before)}"
     lead = f"Moving {moves} on {measured.subject} {outcome}."
     if bound:
         lead += (
-            f" The gain is an upper bound: {effect['cut_short']:,} of the {effect['gained']:,} stopped "
-            "at this "
-            "fail, and may fail tests that they never reached."
+            f" The gain is an upper bound: {effect['cut_short']:,} of the {effect['gained']:,} "
+            "stopped at this fail, and may fail tests that they never reached."
         )
     detail = f"Of {cohort.count(effect['dies'])}, {effect['lost']:,} that were good would now fail. "
     if effect["failing"]:

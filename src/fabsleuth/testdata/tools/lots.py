@@ -54,8 +54,8 @@ def lot_details(lab: Lab, scope: Scope) -> Finding:
         names = list(dict.fromkeys(lot["lot"] for lot in lots if lot["lot"]))
         products = listing(dict.fromkeys(lot["product"] for lot in lots if lot["product"]))
         texts = [
-            f"{count(len(names), 'lot')}{f' of {products}' if products else ''} ran on "
-            f"{_named(used, list(used))}.",
+            f"{count(len(names), 'lot')}{f' of {products}' if products else ''} "
+            f"ran on {_named(used, list(used))}.",
             f"In test order: {listing(names, 30)}. The rows give each lot's details.",
         ]
     rows = [
@@ -91,8 +91,8 @@ def _describe(lot: Row) -> tuple[str, str]:
     lead = (
         f"{name} ran at "
         f"{stage_name(lot['stage'])}{f' with {setup}' if setup else ''}{',' * bool(setup and when)}{when}. "
-        f"It has {count(lot['dies'], 'die' if lot['wafers'] else 'unit')}{wafers}, of which {lot['good']:,} "
-        f"passed ({percent(lot['yield_pct'])} final yield)."
+        f"It has {count(lot['dies'], 'die' if lot['wafers'] else 'unit')}{wafers}, "
+        f"of which {lot['good']:,} passed ({percent(lot['yield_pct'])} final yield)."
     )
     sites = f" on {count(len(lot['site']), 'site')} ({listing(lot['site'])})" if lot["site"] else ""
     detail = f"The data holds {count(lot['insertions'], 'insertion')}{sites}, from {listing(lot['file'], 4)}."

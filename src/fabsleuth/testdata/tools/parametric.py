@@ -173,8 +173,7 @@ def _named_test(rows: list[Row], by: list[str], basis: str, settings: AnalysisSe
     what = "the matching tests and pins" if several_tests else test_label(rows[0])
     lead = (
         f"The mean of {what}{'' if several_cohorts else ' in ' + rows[0]['subject']} runs from "
-        f"{mean(low)} for "
-        f"{label(low)} to {mean(high)} for {label(high)} ({basis} insertions)."
+        f"{mean(low)} for {label(low)} to {mean(high)} for {label(high)} ({basis} insertions)."
     )
     if len({row["unit"] for row in rows}) > 1:
         lead = f"{count(len(rows), 'test or pin', 'tests or pins')} match ({basis} insertions)."
@@ -317,8 +316,8 @@ def _distribution(measured: Measured, by: Grouping | None, settings: AnalysisSet
         medians = sorted(zip((row["median"] for row in parts), labels, strict=True))
         (low, low_label), (high, high_label) = medians[0], medians[-1]
         detail += (
-            f" Medians run from {measured.quantity(low)} ({low_label}) to {measured.quantity(high)} "
-            f"({high_label})."
+            f" Medians run from {measured.quantity(low)} ({low_label}) "
+            f"to {measured.quantity(high)} ({high_label})."
         )
 
     lines = limit_lines(whole)

@@ -82,8 +82,8 @@ def _pareto(cohort: Cohort, asked: BinKind | None, top: int) -> Finding:
     if not losses:
         return _nothing_failed(cohort, total)
     extent = (
-        f"{failed:,} of {cohort.count(total)} failed ({percent(100 * failed / total)}, {cohort.basis} "
-        "insertions)"
+        f"{failed:,} of {cohort.count(total)} failed "
+        f"({percent(100 * failed / total)}, {cohort.basis} insertions)"
     )
     soft = _losses(cohort, "soft")[0] if asked is None else []
     if all(row["bin"] is None for row in losses):
@@ -143,9 +143,8 @@ def _bin_by_group(cohort: Cohort, found: Row, kind: BinKind, by: Grouping) -> Fi
     label, hits, total = bin_label(found, kind), *(sum(row[c] for row in rows) for c in ("dies", "tested"))
     lead = (
         f"In {cohort.subject}, {label} is highest for {groupings.name(first, [by])}: "
-        f"{percent(first['rate_pct'])} "
-        f"({first['dies']:,} of {cohort.count(first['tested'])}), against {percent(100 * hits / total)} "
-        "overall."
+        f"{percent(first['rate_pct'])} ({first['dies']:,} of "
+        f"{cohort.count(first['tested'])}), against {percent(100 * hits / total)} overall."
     )
     others = listing([f"{groupings.name(row, [by])} ({percent(row['rate_pct'])})" for row in rest], 12)
     chart = plots.run_chart(
@@ -174,8 +173,8 @@ def _bins_by_group(cohort: Cohort, kind: BinKind, by: Grouping, top: int) -> Fin
         told.append(f"{groupings.name(group, [by])}: {worst or 'no fails'}")
     more = f" The other {len(told) - 12:,} are in the rows." if len(told) > 12 else ""
     lead = (
-        f"The top failing bins of {cohort.subject}, by {groupings.noun(by)}, are "
-        f"{'; '.join(told[:12])}.{more}"
+        f"The top failing bins of {cohort.subject}, by "
+        f"{groupings.noun(by)}, are {'; '.join(told[:12])}.{more}"
     )
     return Finding(summary=paragraphs(lead, overall.summary), rows=rows, figures=overall.figures)
 
@@ -248,8 +247,8 @@ def _ranked_tests(cohort: Cohort, where: str, ranked: list[Row], top: int, faile
     caveats = []
     if unexplained > failed / 5:
         lead += (
-            f" The datalog shows no failing test for {unexplained:,} of the {failed:,} rejects, so the true "
-            "counts may be higher."
+            f" The datalog shows no failing test for {unexplained:,} of the "
+            f"{failed:,} rejects, so the true counts may be higher."
         )
     elif unexplained > 0:
         detail += f" The datalog shows no failing test for {unexplained:,} of them."
@@ -279,14 +278,13 @@ def _one_test(cohort: Cohort, where: str, ranked: list[Row], wanted: set[int], t
     if not ran:
         raise CannotAnswer(f"That test has no results in {cohort.subject}.")
     fails = {row["test_id"]: row for row in ranked}
-    rows = [
+    rows: list[Row] = [
         {"dies": 0, "rate_pct": 0.0} | row | fails.get(row["test_id"], {}) | cohort.columns for row in ran
     ]
     rows.sort(key=lambda row: -row["dies"])
     told = listing(
         f"{test_label(row)} failed on {cohort.count(row['dies'])}, which is {percent(row['rate_pct'])} "
-        "of all "
-        f"{total:,}" + (f" ({row['tested']:,} have a result for it)" if row["tested"] < total else "")
+        f"of all {total:,}" + (f" ({row['tested']:,} have a result for it)" if row["tested"] < total else "")
         for row in rows
     )
     return Finding(summary=f"In {where}, {told}.", rows=[_public(row) for row in rows])

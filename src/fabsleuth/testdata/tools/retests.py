@@ -76,10 +76,8 @@ def _recovery(cohort: Cohort, by: Grouping, kind: BinKind, top: int) -> Finding:
     after = 100 * (total["good"] + recovered - total["lost"]) / total["dies"]
     lead = (
         f"Retest recovered {recovered:,} of the {retested:,} failing {cohort.noun}s retested in "
-        f"{cohort.subject}"
-        f"{f' ({percent(100 * recovered / retested)})' if retested else ''}, which takes yield from "
-        f"{percent(before)} "
-        f"first-pass to {percent(after)} final ({points(after - before)})."
+        f"{cohort.subject}{f' ({percent(100 * recovered / retested)})' if retested else ''}, which takes "
+        f"yield from {percent(before)} first-pass to {percent(after)} final ({points(after - before)})."
     )
     lost = f"Of {total['good_retested']:,} good {cohort.noun}s tested again, {total['lost']:,} then failed."
     whole = {"retested": retested, "recovered": recovered, "lost": total["lost"], "dies": total["dies"]}
@@ -165,8 +163,8 @@ def _net_of_rescreens(cohort: Cohort, by: Grouping, kind: BinKind, top: int) -> 
     """Parts with no identity cannot be followed, so only each bin's count before and after is known."""
     rescreened = "contains($rescreened, coalesce(lot, '')) AND NOT passed"
     counts = (
-        "count(*) FILTER (WHERE is_first) AS first_pass_fails, count(*) FILTER (WHERE is_rescreen) AS "
-        "rescreen_fails"
+        "count(*) FILTER (WHERE is_first) AS first_pass_fails, "
+        "count(*) FILTER (WHERE is_rescreen) AS rescreen_fails"
     )
     order = f"ORDER BY first_pass_fails - rescreen_fails DESC, 1 LIMIT {top}"
     by_bin = cohort.rows(f"""SELECT 'rescreened bin' AS kind, {kind}_bin AS bin, max({kind}_bin_name) AS

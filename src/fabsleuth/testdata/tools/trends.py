@@ -179,8 +179,8 @@ def _drift(lab: Lab, measured: Measured, by: Period | None, alpha: float) -> Fin
     )
     if judged.moving and spread[0]["iqr"]:
         size = (
-            f"The move is {np.ptp(judged.fitted) * 1.349 / spread[0]['iqr']:.2g} robust sigmas of all its "
-            "readings."
+            f"The move is {np.ptp(judged.fitted) * 1.349 / spread[0]['iqr']:.2g} "
+            "robust sigmas of all its readings."
         )
     changed = "" if judged.by == "block" else changes_at(lab, cohort, judged)
     return Finding(

@@ -186,7 +186,9 @@ class _Report:
         groups = count(len(members), kind, "slot parities" if by == ["slot_parity"] else "")
         shown = listing([self.named(row, by) for row in picked[:top]], 25 if bound or top else 12)
         low, high = min(members, key=self.value), max(members, key=self.value)
-        among = f"At {stage_name(stage)}," if stage and where.startswith(f"{groups} at") else f"For {where},"
+        among = f"For {where},"
+        if where.startswith(f"{groups} at"):
+            among = f"{where.removeprefix(groups)},"
         if len(members) == 1:
             alone = f"{self.name(low, by)} yields {percent(self.value(low))} of {self.dies(low)}"
             test = f", which is {'' if picked else 'not '}{bound}" if bound else ""
@@ -200,9 +202,10 @@ class _Report:
             return f"{among} {len(picked):,} of {groups} {verb} a {self.basis} yield {bound}: {shown}."
         if order:
             best = picked[0]
-            rest = listing([self.named(row, by) for row in picked[1 : top or 4]], 25)
+            rest = listing([self.named(row, by) for row in picked[1 : top or 4]], 50)
+            peers = where if where.startswith(groups) else f"{groups} for {where}"
             return (
-                f"{self.name(best, by)} has the {order} {self.basis} yield of the {groups} for {where}: "
+                f"{self.name(best, by)} has the {order} {self.basis} yield of the {peers}: "
                 f"{percent(self.value(best))} of {self.dies(best)}. {f'Next: {rest}.' if rest else ''}"
             )
         lead = (
