@@ -121,3 +121,16 @@ def test_the_ink_list_has_both_rules_and_the_cost_of_each(workspace):
     assert found.summary.count("1 die (0.1 points)") == 2
     with pytest.raises(CannotAnswer, match="no test VREFF"):
         workspace.tool("ink_list", test="VREFF")
+
+
+def test_readings_that_the_other_lots_lack_are_reported_as_not_judged(tmp_path):
+    lines = ["Lot,Wafer,X,Y,Hard Bin,OLD,NEW"]
+    for lot in range(7):
+        lines += [
+            f"L{lot},1,{die % 8},{die // 8},1,{die / 9},{die / 7 if lot == 6 else ''}" for die in range(40)
+        ]
+    (tmp_path / "sort.csv").write_text("\n".join(lines))
+    with Workspace(tmp_path / "workspace") as opened:
+        opened.ingest(tmp_path / "sort.csv")
+        found = opened.tool("part_average_test", lots="L6", limits="static")
+    assert "not judged (40 of 80)" in found.caveats[0]

@@ -60,12 +60,14 @@ _JUDGED = f"""
                      CASE WHEN low < median THEN low END) AS pat_low,
             least(median + CASE WHEN g > 0 THEN long ELSE plain END,
                   CASE WHEN high > median THEN high END) AS pat_high
-        FROM readings JOIN reach USING ({", ".join(_KEY)}))
-    SELECT test_id, pin, usable, peers, median, abs(g) > greatest(0.15, 4.9 / sqrt(peers)) AS is_skewed,
+        FROM readings LEFT JOIN reach USING ({", ".join(_KEY)}))
+    SELECT test_id, pin, coalesce(usable, false) AS usable, coalesce(peers, 0) AS peers,
+           coalesce(abs(g) > greatest(0.15, 4.9 / sqrt(peers)), false) AS is_skewed,
            min(pat_low) AS pat_low, max(pat_high) AS pat_high, count(*) AS readings,
            array_agg([part_id, value, pat_low, pat_high, (value - median) / nullif(sigma, 0)])
                FILTER (WHERE usable AND (value < pat_low OR value > pat_high)) AS outliers
-    FROM judged GROUP BY {", ".join(_KEY)}, usable, peers, median, g ORDER BY {", ".join(_KEY)}"""
+    FROM judged GROUP BY {", ".join(_KEY)}, judged.usable, judged.peers, g
+    ORDER BY {", ".join(_KEY)}"""
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,7 @@ def screen(
     dies, by_test = _outliers(cohort, groups, tests)
     words = _limits(groups, usable, tests[screened[0]]["unit"]) if len(screened) == 1 else ""
     caveats += _caveats(cohort, groups, tests, skewed)
-    if len(by_test) > 20:
+    if dies and len(screened) > 50:
         caveats.append("The cost adds up over many tests: screen only those that bear on reliability.")
     return Screen(rule + " for skewed data" * skewed, dies, by_test, len(screened), words, set_aside, caveats)
 
