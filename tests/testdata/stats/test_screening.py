@@ -56,3 +56,11 @@ def test_factors_that_hold_the_same_lots_are_confounded():
     assert [(other.factor, other.level) for other in screening.confounded_with(found[0], found)] == [
         ("card", "0")
     ]
+
+
+def test_one_lots_wafers_give_mann_and_whitneys_test():
+    y, odd = np.array([9.0, 1, 7, 2, 8, 3, 2.5, 4]), np.arange(8) % 2 == 0
+    best = screening.screen_levels(y, {"slot": np.where(odd, "odd", "even")}, ["A"] * 8, "greater")[0]
+    assert best.p == pytest.approx(
+        stats.mannwhitneyu(y[odd], y[~odd], True, "greater", method="asymptotic").pvalue
+    )

@@ -14,7 +14,9 @@ from fabsleuth.testdata.stats.screening import Flags, Floats, group_medians
 # Few lots say little about their own spread, so it is pooled with two imagined lots that vary by 20 %.
 _PRIOR_LOTS, _PRIOR_VARIATION = 2, 0.2
 _JOINS_WITHIN, _JOINS_MINORITY_WITHIN = 3.0, 6.0
-_LEAST_SIGMAS, _WAFER_MARGIN, _TAIL = 3.5, 0.7, 0.001
+_LEAST_SIGMAS, _TAIL = 3.5, 0.001
+# A lot has many wafers, so one of them must be further out, and lose more, to count by itself.
+_WAFER_MARGIN, _WAFER_MATERIAL = 0.7, 2.25
 _FEWEST_DIES = 8
 _MATERIAL_SHARE, _MATERIAL_POINTS = 0.35, (0.5, 2.5)
 
@@ -79,15 +81,15 @@ class Baseline:
         counts, dies = norm.counts[rows], norm.dies[rows]
         groups = np.unique(self.groups[rows], return_inverse=True)[1]
 
-        def beyond(counts: Floats, dies: Floats, wafers: Floats | int, margin: float) -> Flags:
+        def beyond(counts: Floats, dies: Floats, wafers: Floats | int, alone: bool) -> Flags:
             excess = counts - dies * norm.percent / 100
-            least = np.maximum(_FEWEST_DIES, dies * self.material * (1 + margin) / 100)
-            unlikely = norm.scores(counts, dies, wafers) > slack * (norm.sigmas + margin)
+            least = np.maximum(_FEWEST_DIES, dies * self.material * (_WAFER_MATERIAL if alone else 1) / 100)
+            unlikely = norm.scores(counts, dies, wafers) > slack * (norm.sigmas + _WAFER_MARGIN * alone)
             return np.asarray(unlikely & (excess >= slack * least))
 
         sizes = np.bincount(groups).astype(float)
-        alone = beyond(counts, dies, 1, _WAFER_MARGIN)
-        together = beyond(np.bincount(groups, counts), np.bincount(groups, dies), sizes, 0)
+        alone = beyond(counts, dies, 1, alone=True)
+        together = beyond(_sums(groups, counts), _sums(groups, dies), sizes, alone=False)
         # In an abnormal lot, a wafer is hit if it is nearer the clearly hit wafers than it is to normal.
         lift = angle(counts, dies) - np.arcsin(np.sqrt(norm.percent / 100))
         clear = np.where((np.bincount(groups, alone) > 0)[groups], alone, together[groups])
@@ -96,7 +98,7 @@ class Baseline:
         return found
 
     def abnormal(self) -> Flags:
-        return np.logical_or.reduce([self.high(norm) for norm in (self.first, self.final, *self.bins)])
+        return np.asarray(np.any([self.high(norm) for norm in (self.first, self.final, *self.bins)], axis=0))
 
     def normal(self) -> Flags:
         """The rows that stand for normal: of lots, or wafers, in which nothing is abnormal."""
@@ -139,8 +141,8 @@ def fit(counts: Floats, dies: Floats, groups: Indices, among: Flags) -> Norm:
 
     codes = np.unique(groups[among], return_inverse=True)[1]
     hits, sizes, wafers = (
-        np.bincount(codes, counts[among]),
-        np.bincount(codes, dies[among]),
+        _sums(codes, counts[among]),
+        _sums(codes, dies[among]),
         np.bincount(codes),
     )
     levels = angle(hits, sizes)
@@ -161,7 +163,7 @@ def fit(counts: Floats, dies: Floats, groups: Indices, among: Flags) -> Norm:
     count = int(kept.sum())
     noise = float(np.mean(within / wafers[kept] + 0.25 / sizes[kept]))
     seen = max(0.0, float(levels[kept].var() * count - noise * (count - 1)))
-    prior = _prior(levels[kept].mean())
+    prior = float(_prior(levels[kept].mean()))
     between = (seen + _PRIOR_LOTS * prior) / (count - 1 + _PRIOR_LOTS)
     # The centre is itself uncertain.
     between += (between + noise) / count
@@ -169,6 +171,10 @@ def fit(counts: Floats, dies: Floats, groups: Indices, among: Flags) -> Norm:
     return Norm(
         counts, dies, usual, float(100 * hits[kept].sum() / sizes[kept].sum()), between, within, sigmas
     )
+
+
+def _sums(codes: Indices, values: Floats) -> Floats:
+    return np.bincount(codes, values).astype(float)
 
 
 def _prior(level: Floats | float) -> Floats:

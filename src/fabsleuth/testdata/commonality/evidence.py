@@ -20,7 +20,7 @@ def title(found: Match) -> str:
 
 
 def tally(population: Population, found: Match, affected: Flags, usable: Flags, state: str) -> str:
-    """ "9 of the 9 wafers that share it are low, against 0 of the 87 others", in lots where lots fit whole."""
+    """ "9 of the 9 wafers that ran on it are low, against 0 of the 87 others"; in lots where they fit."""
     known = found.level.known & usable
     inside, outside = found.members & known, known & ~found.members
     whole = all((population.whole_lots(rows) & known == rows).all() for rows in (inside, affected & known))

@@ -14,6 +14,9 @@ from fabsleuth.testdata.commonality.factors import Level
 from fabsleuth.testdata.commonality.population import Indices
 from fabsleuth.testdata.stats.screening import Flags, Floats, overlap
 
+# Three in four, allowing for rounding.
+_CLOSE_FIT = 0.74
+_LOOSE_RECALL, _LOOSE_PRECISION = 0.5, 0.3
 _CLEAN_FIT = 0.9
 _CONFOUNDED = 0.85
 
@@ -40,6 +43,14 @@ class Match:
     p: float
     least_p: float
     chance: float = 1.0
+
+    @property
+    def close(self) -> bool:
+        return min(self.precision, self.recall) >= _CLOSE_FIT
+
+    def proven(self, alpha: float) -> bool:
+        """Beyond chance, and fitting well enough for a fault that comes and goes."""
+        return self.chance < alpha and self.recall >= _LOOSE_RECALL and self.precision >= _LOOSE_PRECISION
 
 
 def match(
@@ -113,6 +124,8 @@ def _windowed(whole: Match, known: Flags, affected: Flags, lots: Indices) -> Mat
         return None
     lasting = level.kind == "period" and end >= times[whole.members].max()
     found = _test(level, members, known, affected, lots)
+    if found.precision < _CLOSE_FIT:
+        return None
     return replace(found, window=(start, end), p=min(1.0, found.p * (1.5 if lasting else windows)))
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fabsleuth.core import wording
 from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.lab import Lab
-from fabsleuth.testdata import bins
+from fabsleuth.testdata.bins import BinKind, bin_label, find_bin
 from fabsleuth.testdata.cohorts import Cohort
 from fabsleuth.testdata.scope import Scope
 from fabsleuth.testdata.selection import select
@@ -54,7 +54,7 @@ class Population:
     fails: Floats
     bins: list[int]
     bin_names: dict[int, str | None]
-    bin_kind: bins.BinKind
+    bin_kind: BinKind
     cell: dict[str, Labels]
 
     @cached_property
@@ -103,7 +103,7 @@ class Population:
     def bin_label(self, column: int) -> str:
         number = self.bins[column]
         row = {"bin": None if number == _NO_BIN else number, "bin_name": self.bin_names[number]}
-        return bins.bin_label(row, self.bin_kind)
+        return bin_label(row, self.bin_kind)
 
     def column_of(self, number: int) -> int:
         if number not in self.bins:
@@ -138,7 +138,7 @@ class Population:
         return replace(self.cohort, selection=select(lab, scope))
 
 
-def population(lab: Lab, cohort: Cohort, bin_kind: bins.BinKind | None = None) -> Population:
+def population(lab: Lab, cohort: Cohort, bin_kind: BinKind | None = None) -> Population:
     """All that compares with the cohort: its product and stage, on the same sites and in the same modes.
 
     Without `bin_kind`, hard bins are used unless they lump all failures together and soft bins do not.
@@ -165,7 +165,7 @@ def population(lab: Lab, cohort: Cohort, bin_kind: bins.BinKind | None = None) -
         FROM counted WHERE NOT passed GROUP BY 1, 2, 3, 4
     """)
     lumped = len(np.unique(failed["hard"])) <= 1 < len(np.unique(failed["soft"]))
-    kind: bins.BinKind = bin_kind or ("soft" if lumped else "hard")
+    kind: BinKind = bin_kind or ("soft" if lumped else "hard")
     numbers, columns = np.unique(failed[kind], return_inverse=True)
     places = {key: index for index, key in enumerate(_pairs(rows))}
     fails = np.zeros((len(places), len(numbers)))
@@ -190,14 +190,14 @@ def population(lab: Lab, cohort: Cohort, bin_kind: bins.BinKind | None = None) -
 
 
 def with_bin(
-    lab: Lab, cohort: Cohort, number: int | None, kind: bins.BinKind | None
+    lab: Lab, cohort: Cohort, number: int | None, kind: BinKind | None
 ) -> tuple[Population, int | None]:
     """The population in the kind of bins that `number` belongs to, and that bin's column."""
     if number is None:
         return population(lab, cohort, kind), None
     found = population(lab, cohort, kind or "hard")
     if number not in found.bins:
-        found = population(lab, cohort, bins.find_bin(found.cohort, number, kind)[1])
+        found = population(lab, cohort, find_bin(found.cohort, number, kind)[1])
     return found, found.column_of(number)
 
 

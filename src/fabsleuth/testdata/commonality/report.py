@@ -10,23 +10,23 @@ from fabsleuth.core.finding import Finding, Row, Verdict
 from fabsleuth.core.wording import listing, percent
 from fabsleuth.lab import Lab
 from fabsleuth.testdata import groupings
-from fabsleuth.testdata.cohorts import Cohort, paragraphs, upper_first
+from fabsleuth.testdata.cohorts import Cohort, chance, paragraphs, upper_first
 from fabsleuth.testdata.commonality import evidence, factors
 from fabsleuth.testdata.commonality.baseline import Baseline, baseline
 from fabsleuth.testdata.commonality.factors import Level
 from fabsleuth.testdata.commonality.matching import Match, match, rivals
-from fabsleuth.testdata.commonality.population import Population
+from fabsleuth.testdata.commonality.population import TEST_CELL, Population
 from fabsleuth.testdata.settings import analysis_settings
 from fabsleuth.testdata.stats.screening import Contrast, Flags, Floats, confounded_with, screen_levels
 
 _MOST_ROWS, _MOST_TOLD = 20, 3
-_CLOSE_FIT = 0.74
-_KINDS = {"tool": factors.IN_FAB, "test_cell": factors.TEST_CELL}
+_LEAD_P = 0.1
+_KINDS = {"tool": factors.IN_FAB, "test_cell": TEST_CELL}
 
 
 @dataclass(frozen=True)
 class Group:
-    """Low rows that may share a cause. `usable` leaves out those that are low in another way."""
+    """Low rows that may share a cause. Rows that are not `usable` count neither way."""
 
     rows: Flags
     usable: Flags
@@ -64,21 +64,16 @@ def commonality_of(
     levels = _wanted(everything, factor, step)
     varying = [level for level in levels if (level.known & ~level.members).any() and level.kind != "period"]
     if not varying:
-        shared = listing(level.name for level in levels if level.kind in factors.TEST_CELL + factors.IN_FAB)
+        shared = listing(level.name for level in levels if level.kind in TEST_CELL + factors.IN_FAB)
         reason = f"all of it shares {shared}" if shared else "it records no equipment"
         raise CannotAnswer(f"There is nothing to tell apart in the data of {cohort.subject}: {reason}.")
 
     alpha = analysis_settings(lab).significance
     low, groups = _low(norms, cohort, asked, counts, column, below)
-    # Lots that were picked by name are too few to rank among themselves.
-    ranked = (
-        asked if not (cohort.selection.scope.lots or cohort.selection.scope.wafers) else np.ones_like(asked)
-    )
-    response = np.where(ranked, 100 * counts / population.dies, np.nan)
+    response = np.where(asked, 100 * counts / population.dies, np.nan)
     contrasts = _contrasts(varying, response, population)
-    leads = [lead for group in groups for lead in _matches(population, levels, group, len(groups))]
-    if ranked is asked or not low.any():
-        leads += _steady(population, varying, contrasts, counts, column, alpha)
+    leads = [lead for group in groups for lead in _matches(population, levels, group, len(groups), alpha)]
+    leads += _steady(population, varying, contrasts, counts, column, alpha)
     leads = _distinct(sorted(leads, key=lambda lead: lead.chance))
     sure = [lead for lead in leads if lead.chance < alpha]
 
@@ -91,7 +86,8 @@ def commonality_of(
         caveats.append(factors.NO_HISTORY)
     if column is not None:
         caveats.append("Where testing stops at the first fail, a loss at an earlier test hides this bin's.")
-    screened = f"{wording.count(len(varying), 'level')} of {wording.count(len(factors.labels_of(varying)), 'factor')}"
+    kinds = len({level.factor for level in varying})
+    screened = f"{wording.count(len(varying), 'level')} of {wording.count(kinds, 'factor')}"
     rows = _rows(population, varying, contrasts, leads, low, counts, alpha)
     return Finding(
         summary=_summary(population, cohort, low, leads, sure, screened, column),
@@ -159,7 +155,9 @@ def _low(
     by_lot = np.zeros((len(population.lot_names), len(usual) or 1))
     np.add.at(by_lot[:, : len(usual)], population.codes, excess)
     lead = by_lot.argmax(axis=1)[population.codes] if column is None else np.full(len(low), column)
-    groups = [Group(low, low | ~abnormal, state)]
+    groups = [Group(low, low | ~(abnormal & np.isin(lead, lead[low])), state)]
+    if len(population.lots_of(low)) == 1 and (low != population.whole_lots(low)).any():
+        groups.append(Group(low, population.whole_lots(low), state))
     for index in np.unique(lead[low]) if below is None else []:
         rows = abnormal & (lead == index)
         if len(population.lots_of(rows)) > 1 and (rows != low).any():
@@ -167,12 +165,13 @@ def _low(
     return low, groups
 
 
-def _matches(population: Population, levels: list[Level], group: Group, groups: int) -> list[Lead]:
+def _matches(
+    population: Population, levels: list[Level], group: Group, groups: int, alpha: float
+) -> list[Lead]:
     found = [
         item
         for item in match(levels, group.rows, population.codes, group.usable)
-        if item.recall >= 0.5
-        and (item.chance < 0.05 or (min(item.precision, item.recall) >= _CLOSE_FIT and item.p < 0.1))
+        if item.proven(alpha) or (item.close and item.p < _LEAD_P)
     ]
     return [_from_match(population, best, found, group, groups) for best in found[:1]]
 
@@ -255,10 +254,14 @@ def _summary(
         if len(sure) > 1:
             first += f" It also goes with {listing(lead.title for lead in sure[1:])}."
     elif leads:
-        first = f"No factor goes with the {loss} of {cohort.subject} beyond chance. The best lead is {told(leads[0])}"
+        first = f"No factor goes with the {loss} of {cohort.subject} beyond chance. "
+        first += f"The best lead is {told(leads[0])}"
     else:
         first = f"No factor goes with the {loss} of {cohort.subject} beyond chance, among {screened}."
-    detail = [f"{upper_first(told(lead))} For everything screened, q = {lead.chance:.2g}." for lead in leads]
+    detail = [
+        f"{upper_first(told(lead)) if index else ''} Allowing for everything screened, {chance(lead.chance)}."
+        for index, lead in enumerate(leads)
+    ]
     lows = f"Taken as low: {population.name(low, 12)}." if low.any() else "No lot or wafer is abnormally low."
     closing = f"{lows} Screened: {screened}, with the {population.noun} as the unit of replication."
     return paragraphs(first, *detail, closing + " A commonality is a lead, not proof." * bool(leads))

@@ -20,7 +20,8 @@ def check_sites(loss: Loss, inquiry: Inquiry) -> None:
     """Whether up to half of the sites hold the loss. They share each wafer, so dies are the unit here."""
     sites = loss.cohort.rows(
         f"""SELECT site, count(*) AS dies, count(*) FILTER (WHERE {loss.failing}) AS lost
-            FROM counted p WHERE site IS NOT NULL AND {loss.within("hit")} GROUP BY 1 ORDER BY lost / dies DESC""",
+            FROM counted p WHERE site IS NOT NULL AND {loss.within("hit")}
+            GROUP BY 1 ORDER BY lost / dies DESC""",
         hit=loss.keys(loss.hit),
     )
     if len(sites) < 2:
@@ -84,8 +85,8 @@ def check_retests(loss: Loss, inquiry: Inquiry) -> None:
         evidence = f"nothing was retested, while retest usually recovers {usual} of all {loss.cohort.noun}s"
         check = "Retest the rejects, or load the retest's datalog."
         inquiry.causes.append(Cause(Rank.RETEST, "likely", "no_retest", "a missing retest", evidence, check))
-    elif retests >= failed / 2:
-        inquiry.cleared.append(f"retest recovered only {recovered:,} of {count(int(failed))}")
+    elif retests >= failed / 2 > 0:
+        inquiry.cleared.append(f"retest recovered {recovered:,} of {count(int(failed))}")
     elif loss.abnormal:
         inquiry.caveats.append("Most rejects were not retested, so recovery on retest could not be judged.")
 
@@ -120,7 +121,8 @@ def _readings(loss: Loss) -> dict[int, Row]:
     rows = loss.cohort.rows(
         f"""WITH readings AS MATERIALIZED (
                 SELECT r.*, coalesce(pin, '') AS place, {loss.within("hit")} AS hit
-                FROM results r JOIN counted p USING (part_id) WHERE test_id IN ({ids}) AND {loss.within("both")}
+                FROM results r JOIN counted p USING (part_id)
+                WHERE test_id IN ({ids}) AND {loss.within("both")}
             ), normal AS (
                 SELECT test_id, place, count(*) AS normal_results, min(low) AS old_low, max(high) AS old_high,
                        median(value) AS normal_median,
@@ -129,13 +131,15 @@ def _readings(loss: Loss) -> dict[int, Row]:
             )
             SELECT test_id, any_value(normal_results) AS normal_results, any_value(old_low) AS old_low,
                    any_value(old_high) AS old_high, any_value(normal_median) AS normal_median,
-                   any_value(normal_iqr) AS normal_iqr, median(value) AS median, max(low) AS low, min(high) AS high,
+                   any_value(normal_iqr) AS normal_iqr, median(value) AS median,
+                   max(low) AS low, min(high) AS high,
                    count(DISTINCT part_id) FILTER (WHERE NOT passed) AS failed,
                    count(DISTINCT part_id) FILTER (
                        WHERE NOT passed AND normal_results > 0 AND (value < low OR value > high)
                          AND NOT coalesce(value < old_low OR value > old_high, false)) AS within_old,
                    count(*) FILTER (WHERE value > high) >= count(*) FILTER (WHERE value < low) AS fails_high
-            FROM readings LEFT JOIN normal USING (test_id, place) WHERE hit GROUP BY test_id, place ORDER BY failed""",
+            FROM readings LEFT JOIN normal USING (test_id, place)
+            WHERE hit GROUP BY test_id, place ORDER BY failed""",
         hit=loss.keys(loss.hit),
         both=loss.keys(loss.hit | loss.reference),
     )
@@ -145,7 +149,8 @@ def _readings(loss: Loss) -> dict[int, Row]:
 
 def _is_datalogged(loss: Loss) -> bool:
     """Whether the normal lots log passing results, so that a test with none was not run."""
-    query = f"SELECT 1 FROM results r JOIN counted p USING (part_id) WHERE r.passed AND {loss.within('normal')} LIMIT 1"
+    query = f"""SELECT 1 FROM results r JOIN counted p USING (part_id)
+                WHERE r.passed AND {loss.within("normal")} LIMIT 1"""
     return bool(loss.cohort.rows(query, normal=loss.keys(loss.reference)))
 
 

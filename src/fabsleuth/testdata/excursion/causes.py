@@ -10,7 +10,7 @@ Grade = Literal["strong", "likely", "possible"]
 
 
 class Rank(IntEnum):
-    """Best first. Direct proof of a test artefact leads, then what names a source, then what only describes."""
+    """Best first: proof of a test artefact, then what names a source, then what only describes."""
 
     LIMITS = auto()
     SITE = auto()

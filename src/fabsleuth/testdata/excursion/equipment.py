@@ -8,12 +8,12 @@ from fabsleuth.testdata import context
 from fabsleuth.testdata.commonality import evidence, factors
 from fabsleuth.testdata.commonality.matching import Match, match, rivals
 from fabsleuth.testdata.excursion.causes import Cause, Grade, Inquiry, Rank
-from fabsleuth.testdata.excursion.loss import Loss
+from fabsleuth.testdata.excursion.loss import MOST, Loss
 from fabsleuth.testdata.settings import analysis_settings
 
 _MOST_MATCHES = 2
-_CLOSE_FIT, _LOOSE_FIT = 0.74, 0.5
-_LONE_LEAD_CHANCE = 0.35
+_LEAD_P, _LONE_LEAD_CHANCE, _WEAK_CHANCE = 0.15, 0.35, 0.6
+# The p-value of three odd wafers in six.
 _SLOT_P = 0.051
 # How long before its test a lot may have met a change in the fab.
 _CYCLE_SECONDS = 90 * 86400
@@ -64,13 +64,13 @@ def check_equipment(lab: Lab, loss: Loss, inquiry: Inquiry) -> None:
 
 
 def _fits(loss: Loss, found: Match, alpha: float) -> bool:
-    fit = min(found.precision, found.recall)
-    several = len(loss.population.lots_of(found.members & loss.affected)) > 1
-    if found.members[loss.hit].mean() < _CLOSE_FIT or not (found.level.known & ~found.members).any():
+    """Lots with one signature most likely share a cause, so for several a looser lead is worth naming."""
+    if found.members[loss.hit].mean() < MOST or not (found.level.known & ~found.members).any():
         return False
-    if found.chance < alpha:
-        return found.recall >= _LOOSE_FIT
-    return fit >= _CLOSE_FIT and (found.p < 0.15 if several else found.chance < 0.6)
+    several = len(loss.population.lots_of(found.members & loss.affected)) > 1
+    return found.proven(alpha) or (
+        found.close and (found.p < _LEAD_P if several else found.chance < _WEAK_CHANCE)
+    )
 
 
 def _rank(loss: Loss, inquiry: Inquiry, found: Match, alpha: float) -> tuple[Rank, Grade]:
@@ -129,16 +129,17 @@ def _check_wafers(loss: Loss, inquiry: Inquiry) -> None:
     if not rest.any():
         return
     for found in match(list(factors.of_slots(population)), hit, population.codes, lot):
-        if hit.sum() > 1 and min(found.precision, found.recall) >= _CLOSE_FIT and found.p < 0.2:
+        if hit.sum() > 1 and found.close and found.p < 4 * _SLOT_P:
             inside, outside = (
-                population.rate(loss.norm.counts, lot & rows) for rows in (found.members, ~found.members)
+                wording.percent(population.rate(loss.norm.counts, lot & rows))
+                for rows in (found.members, ~found.members)
             )
             cause = Cause(
                 Rank.SLOTS if found.p < _SLOT_P else Rank.SINGLE_WAFER,
                 "strong" if found.p < _SLOT_P / 10 else "likely" if found.p < _SLOT_P else "possible",
                 "slot",
                 f"something that treats {found.level.name} differently, such as one of twin chambers",
-                f"they lose {wording.percent(inside)} this way, against {wording.percent(outside)} in the others",
+                f"they lose {inside} this way, against {outside} in the others",
                 "Find the steps that alternate wafers between two chambers, chucks or robot arms.",
             )
             inquiry.causes.append(cause)

@@ -48,7 +48,7 @@ def check_etest(lab: Lab, loss: Loss, inquiry: Inquiry) -> None:
         )
         return
 
-    best, *others = sorted(moved, key=lambda column: p[column])
+    best, *others = sorted(moved.tolist(), key=lambda column: p[column])
     name, values = names[best], screen.values[:, best]
     rank: Rank
     grade: Grade

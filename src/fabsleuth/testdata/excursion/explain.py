@@ -44,7 +44,7 @@ def explain(lab: Lab, population: Population, asked: Flags, column: int | None =
     if loss.abnormal:
         etest.check_etest(lab, loss, inquiry)
         equipment.check_equipment(lab, loss, inquiry)
-        if not any(cause.rank < Rank.SINGLE_WAFER or cause.kind == "shift" for cause in inquiry.causes):
+        if not any(cause.rank <= Rank.SINGLE_WAFER or cause.kind == "shift" for cause in inquiry.causes):
             inquiry.causes.append(_scattered(loss))
     return Explanation(loss, inquiry.ranked(), inquiry)
 

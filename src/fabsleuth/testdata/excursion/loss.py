@@ -101,7 +101,7 @@ def measure_loss(lab: Lab, baseline: Baseline, asked: Flags, column: int | None)
     loss = Loss(
         baseline, asked, abnormal, hit, columns, norm, affected, np.zeros_like(hit), reference, cohort, []
     )
-    return _with_tests(loss) if abnormal or not baseline.unit else loss
+    return _with_tests(loss) if abnormal or asked.all() else loss
 
 
 def signature(baseline: Baseline, asked: Flags, column: int | None = None) -> tuple[list[int], Flags]:

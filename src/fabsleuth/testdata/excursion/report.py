@@ -8,7 +8,7 @@ from fabsleuth.core.wording import listing, percent
 from fabsleuth.lab import Lab
 from fabsleuth.testdata import groupings, plots
 from fabsleuth.testdata.cohorts import paragraphs, points, upper_first
-from fabsleuth.testdata.commonality.baseline import baseline
+from fabsleuth.testdata.commonality.baseline import Norm, baseline
 from fabsleuth.testdata.commonality.population import Population
 from fabsleuth.testdata.excursion.causes import Cause, Rank
 from fabsleuth.testdata.excursion.explain import Explanation, Survey, explain
@@ -17,6 +17,7 @@ from fabsleuth.testdata.settings import analysis_settings
 from fabsleuth.testdata.stats.screening import Flags
 
 _MOST_CAUSES = 4
+_FEWEST_DIES = 30
 _DESCRIPTIONS = ("pattern", "wafer", "shift", "defects")
 
 
@@ -45,7 +46,8 @@ def _finding(lab: Lab, explanation: Explanation, column: int | None) -> Finding:
     population = loss.population
     others = loss.affected & ~population.whole_lots(loss.asked)
     ranked = [
-        f"{number}. {upper_first(cause.name)} ({cause.grade}): {cause.evidence}. {cause.detail} Next: {cause.check}"
+        f"Cause {number} ({cause.grade}) is {cause.name}: {cause.evidence}. "
+        f"{cause.detail} Next: {cause.check}"
         for number, cause in enumerate(causes, 1)
     ]
     summary = paragraphs(
@@ -62,7 +64,7 @@ def _finding(lab: Lab, explanation: Explanation, column: int | None) -> Finding:
         or [_row(loss, column)],
         figures=[*_trend(loss), *inquiry.figures],
         caveats=[*_baseline_caveats(lab, loss), *inquiry.caveats],
-        verdicts=[Verdict(subject=population.name(loss.asked), value=standing)] * judged,  # type: ignore[arg-type]
+        verdicts=[Verdict(subject=population.name(loss.asked), value=standing)] * judged,
         causes=[cause.name for cause in causes],
     )
 
@@ -107,9 +109,9 @@ def _all_normal(lab: Lab, population: Population, asked: Flags, column: int | No
     norms = baseline(population)
     where = "" if column is None else f" in {population.bin_label(column)}"
     summary = (
-        f"Nothing stands out{where} among {wording.count(len(lots), population.noun)} {_of_product(population)}: "
-        f"they yield {percent(min(yields))} to {percent(max(yields))}, and no {population.noun}, wafer or bin is "
-        f"beyond the usual spread around {percent(100 - norms.final.percent)}."
+        f"Nothing stands out{where} among {wording.count(len(lots), population.noun)} "
+        f"{_of_product(population)}: they yield {percent(min(yields))} to {percent(max(yields))}, and none "
+        f"is far enough below the usual {percent(100 - norms.final.percent)}, in all or in any bin, to count."
     )
     caveats = [
         "A loss that all loaded lots share is not an excursion; name one lot to check its sites and maps."
@@ -148,11 +150,14 @@ def _standing(explanation: Explanation, column: int | None) -> str:
     text = f"{population.name(asked)} {level}"
 
     if not _compared(loss):
-        lone = f"no other lot {_of_product(population)} is loaded to compare it with"
-        alike = "its wafers are alike and " if norms.unit else ""
-        return upper_first(
-            f"{'' if explanation.causes else 'Nothing stands out within it: '}{text}; {alike}{lone}."
+        text += (
+            f"{_lost_to(loss, column)}. No other lot {_of_product(population)} is loaded to compare it with"
         )
+        if population.dies.sum() < _FEWEST_DIES:
+            text += f", and {population.cohort.count(int(population.dies.sum()))} cannot show a cause"
+        elif not explanation.causes:
+            text += ", and within it nothing stands out"
+        return upper_first(f"{text}.")
     peers = wording.count(len(np.unique(norms.groups[norm.usual])), f"normal {norms.unit}")
     text += f" against {figure(norm.percent)} for {peers} "
     text += "of the lot" if norms.unit == "wafer" else _of_product(population)
@@ -161,9 +166,8 @@ def _standing(explanation: Explanation, column: int | None) -> str:
         standing = (
             "on the low side but short of an excursion" if score > 2 else "no worse than the usual spread"
         )
-        return upper_first(
-            f"{'' if explanation.causes else 'Nothing stands out: '}{text}, which is {standing}."
-        )
+        lead = "Nothing stands out" + ("" if column is None else " in this bin")
+        return upper_first(f"{'' if explanation.causes else f'{lead}: '}{text}, which is {standing}.")
     if own > norm.percent:
         text += f", a loss of {points(own - norm.percent)}"
     if (loss.hit != asked).any():
@@ -216,15 +220,15 @@ def _breakdown(loss: Loss) -> str:
         for index in np.argsort(-loss.bin_excess)[:4]
         if loss.bin_excess[index] > loss.bin_excess.max() / 10
     ]
-    compared = bool(loss.baseline.unit)
+    compared = _compared(loss)
 
     def rates(own: float, usual: float) -> str:
         return percent(own) + (f" against {percent(usual)}" if compared else "")
 
-    by_bin = [
-        f"{population.bin_label(index)} {rates(population.rate(population.fails[:, index], hit), loss.baseline.bins[index].percent)}"
-        for index in order
-    ]
+    def of_bin(norm: Norm) -> str:
+        return rates(population.rate(norm.counts, hit), norm.percent)
+
+    by_bin = [f"{population.bin_label(index)} {of_bin(loss.baseline.bins[index])}" for index in order]
     by_test = [f"{test['label']} {rates(test['fail_pct'], test['normal_pct'])}" for test in loss.tests]
     text = f"First-pass loss of {population.name(hit)} by bin: {'; '.join(by_bin)}." if by_bin else ""
     return text + (f" By test: {'; '.join(by_test)}." if by_test else "")
@@ -243,8 +247,8 @@ def _yields(population: Population, rows: Flags) -> Row:
 def _row(loss: Loss, column: int | None) -> Row:
     population, lead = loss.population, column if column is not None else loss.one_bin
     return _yields(population, loss.asked) | {
-        "baseline_yield_pct": 100 - loss.baseline.final.percent if loss.baseline.unit else None,
-        "abnormal": loss.abnormal,
+        "baseline_yield_pct": 100 - loss.baseline.final.percent if _compared(loss) else None,
+        "abnormal": loss.abnormal if _compared(loss) else None,
         "wafers_hit": [key for key in population.wafers[loss.hit] if key] if loss.abnormal else [],
         "bin": None if lead is None else population.bins[lead],
         "test": loss.one_test and (loss.one_test["name"] or str(loss.one_test["number"])),
@@ -282,7 +286,8 @@ def _baseline_caveats(lab: Lab, loss: Loss) -> list[str]:
     if unit != population.noun:
         used = "The lot's own wafers are the baseline" if unit else "Only evidence from within it was used"
         return [
-            f"Only one lot {_of_product(population)} is loaded. {used}; load normal lots to see a loss that all of it shares."
+            f"Only one lot {_of_product(population)} is loaded. {used}; "
+            "load normal lots to see a loss that all of it shares."
         ]
     caveats = _few_lots(lab, population, loss.norm.usual)
     if loss.abnormal and loss.tests:

@@ -225,8 +225,10 @@ def _contrasts(
     squares = np.bincount(codes, ranks**2)
     variance = (hits * (sizes - hits) / (sizes * np.maximum(sizes - 1, 1)) * squares).sum()
     if variance > 0:
-        z = ranks[members & split].sum() / np.sqrt(variance)
-        p = {"less": ndtr(z), "greater": ndtr(-z)}.get(side, 2 * ndtr(-abs(z)))
+        # Half a rank is the continuity correction, without which a few wafers seem surer than they are.
+        total, half = ranks[members & split].sum(), 0.5 / (sizes[codes][split].mean() + 1)
+        less, greater = ndtr((half + total) / np.sqrt(variance)), ndtr((half - total) / np.sqrt(variance))
+        p = {"less": less, "greater": greater}.get(side, min(1, 2 * less, 2 * greater))
         centred = y - levels[codes]
         a, b = centred[members & split], centred[~members & split]
         tests.append((float(np.median(a) - np.median(b)), len(a), len(b), "within lots", float(p)))

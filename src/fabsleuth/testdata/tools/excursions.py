@@ -71,7 +71,7 @@ def commonality(
     below: Percent | None = None,
     first_pass: bool = False,
 ) -> Finding:
-    """Find what low-yield lots or wafers have in common: process tool, chamber, tester, card, revision or slot.
+    """Find what low-yield lots or wafers have in common: tool, chamber, tester, card, revision or slot.
 
     The low lots in scope are compared with all other lots of their product and stage. False discoveries
     are controlled, and factors that the data cannot tell apart are named.
