@@ -64,7 +64,7 @@ class Selection:
         in_scope = datalogs.c.id.in_(sa.select(setups.c.datalog_id).where(resolved.where))
         query = sa.select(datalogs.c.id, datalogs.c.name, datalogs.c.has_text).where(in_scope)
         self.files = connection.execute(query.order_by(datalogs.c.id)).all()
-        self._test_ids = sorted(set(warehouse.stored_list(connection, "tests", in_scope)))
+        self._in_scope = in_scope
         self._whole_files = not resolved.manifest and not resolved.parts
         self._packed: list[str] = []
         self._loose = ""
@@ -107,7 +107,9 @@ class Selection:
     @cached_property
     def tests(self) -> list[Row]:
         """The tests of the files in scope."""
-        return self._lab.shared(Registry).rows(self._test_ids)
+        with self._lab.database.read() as connection:
+            ids = set(warehouse.stored_list(connection, "tests", self._in_scope))
+        return self._lab.shared(Registry).rows(sorted(ids))
 
     def find_tests(self, text: str | int) -> list[Row]:
         """The tests with this name, else this number (or both, as "100 VDD"), else these words in a name."""
