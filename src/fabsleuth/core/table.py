@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -69,10 +70,7 @@ class Table:
     def ids(self, column: Column) -> pa.Array:
         """Text that names something: a spreadsheet's 3.0, '3 and ="3" are "3", and "n/a" is null."""
         coded = self.text(column).dictionary_encode()
-        names = pc.replace_substring_regex(
-            coded.dictionary, r"""^(?:(-?\d+)[.,]0+|'(\d+)|="(.*)")$""", r"\1\2\3"
-        )
-        return table_cells.without_missing(names).take(coded.indices)
+        return table_cells.parse_ids(coded.dictionary).take(coded.indices)
 
     def numbers(self, column: Column) -> pa.Array:
         """The column as float64, null where it is empty or "n/a"."""
@@ -173,9 +171,9 @@ def _tables(member: Member, settings: ColumnSettings) -> Iterator[Table]:
             if len(table := _tidy(member, sheet, grid, settings, typed=True)):
                 yield _find_header(table)
         return
-    text = decode(data)
+    text = unicodedata.normalize("NFC", decode(data))
     del data
-    if "\0" in text[:4096]:
+    if text.count("\0", 0, 4096) * 20 > len(text[:4096]):
         raise InputError(f"{name} is neither text nor a workbook. Save it as CSV (UTF-8) or XLSX.")
     if re.match(r'\s*\{\s*"', text):
         keys, grid = table_formats.json_lines_grid(text, name)
@@ -192,7 +190,7 @@ def decode(data: bytes) -> str:
 def _tidy(member: Member, sheet: str, grid: list[pa.Array], settings: ColumnSettings, typed: bool) -> Table:
     filled = np.zeros(len(grid[0]) if grid else 0, bool)
     for index, cells in enumerate(grid):
-        cells = pc.utf8_trim(cells, " \t\r\n\xa0\u3000\u200b\ufeff\x1a")
+        cells = pc.utf8_trim(cells, " \t\r\n\xa0\u3000\u200b\ufeff\x1a\0")
         grid[index] = pc.if_else(pc.equal(cells, ""), NO_TEXT, cells)
         filled |= grid[index].is_valid().to_numpy(zero_copy_only=False)
     table = Table(

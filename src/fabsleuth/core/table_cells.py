@@ -23,6 +23,8 @@ _NUMBER = r"^[+-]?(?:(?:\d+|" + _GROUPED + r")(?:{1}\d*)?|{1}\d+)(?:[eE][+-]?\d+
 _WITH_MARK = {".": _NUMBER.format(",", r"\."), ",": _NUMBER.format(r"\.", ",")}
 
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(?:\d{4}|\d{2})(?!\d)")
+_SMALL_IN_EXPONENT = r"\d(?:\.\d+)?E\+0[0-3]"
+_NARROW = {0xA0: 0x20} | {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 _EXCEL_EPOCH = datetime(1899, 12, 30)
 
 
@@ -38,9 +40,21 @@ def without_missing(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(pc.utf8_lower(cells), _MISSING), NO_TEXT, cells)
 
 
-def is_number(cells: pa.Array) -> pa.Array:
-    """Which cells are numbers, with either decimal mark."""
-    return pc.or_(*_readable(_plain_signs(cells)))
+def parse_ids(cells: pa.Array) -> pa.Array:
+    """Names without what a spreadsheet adds to them."""
+    cells = _narrow(cells)
+    if pc.any(pc.match_substring_regex(cells, f"^{_SMALL_IN_EXPONENT}$")).as_py():
+        texts = cells.to_pylist()
+        cells = pa.array([f"{float(t):g}" if re.fullmatch(_SMALL_IN_EXPONENT, t) else t for t in texts])
+    plain = pc.replace_substring_regex(cells, r"""^(?:(-?\d+)[.,]0+|'(\d+)|="(.*)")$""", r"\1\2\3")
+    return without_missing(plain)
+
+
+def _narrow(cells: pa.Array) -> pa.Array:
+    """With ASCII for the full-width forms that East Asian keyboards type, and for no-break spaces."""
+    if not pc.any(pc.match_substring_regex(cells, r"[\x{a0}\x{ff01}-\x{ff5e}]")).as_py():
+        return cells
+    return pa.array([text and text.translate(_NARROW) for text in cells.to_pylist()], pa.string())
 
 
 def decimal_mark(cells: pa.Array) -> str | None:
@@ -58,7 +72,7 @@ def parse_numbers(cells: pa.Array, table_mark: Callable[[], str | None]) -> pa.A
         if table_mark() != "," or decimal_mark(cells) == ".":
             return values
 
-    cells = _plain_signs(without_missing(cells))
+    cells = _plain_signs(without_missing(_narrow(cells)))
     by_point, by_comma = _readable(cells)
     unbounded = pc.match_substring_regex(cells, r"^[+-]?(inf|infinity|nan)$", ignore_case=True)
     if (bad := pc.index(pc.or_(pc.or_(by_point, by_comma), unbounded), False).as_py()) >= 0:

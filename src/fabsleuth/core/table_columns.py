@@ -14,7 +14,7 @@ from fabsleuth.core.wording import unknown
 
 UsualNames = Mapping[str, Sequence[str]]
 
-_BRACKETED = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]*)[)\]]", re.DOTALL)
+_BRACKETED = re.compile(r"(.*\S)\s*[(\[（]([^()\[\]（）]*)[)\]）]", re.DOTALL)
 
 
 class ColumnSettings(Section):

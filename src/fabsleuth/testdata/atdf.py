@@ -24,7 +24,9 @@ from fabsleuth.testdata.units import base_unit
 _START = b"FAR:A"
 _RECORDS_A_PIECE = 20_000
 _MOST_FIELDS = 40
+_MOST_REMEMBERED = 200_000
 _ALL = 255
+_PTR = struct.Struct("<HBBIBBHf")
 _LARGEST_REAL = 3.4028234e38
 
 # For each STDF field in order: its form, its position in ATDF, and after a colon what stands for "missing".
@@ -77,7 +79,7 @@ def as_stdf(member: Member) -> Iterator[bytes]:
     lines = _records(_lines(member.pieces()))
     _, first, _ = next(lines)
     separator = first[len(_START) : len(_START) + 1] or b"|"
-    converter = _Converter(separator, unscaled=[*first.upper().split(separator), b""][3:4] == [b"U"])
+    converter = _Converter(separator, unscaled=first.strip().upper().split(separator)[3:4] == [b"U"])
     piece = [_record(records.FAR, bytes([2, 4]))]
     try:
         for number, line, whole in lines:
@@ -134,17 +136,19 @@ class _Converter:
         self.separator, self.unscaled = separator, unscaled
         self.open: set[tuple[int, int]] = set()
         self.powers: dict[tuple[int, bytes], int] = {}
+        self.ptrs: dict[tuple[bytes, bytes], tuple[int, int, int, bytes]] = {}
         self.widths: dict[bytes, int] = {}
         self.bodies: dict[bytes, Callable[[list[bytes]], bytes]] = {
             b"PIR": self._pir,
             b"PRR": self._prr,
-            b"PTR": self._ptr,
             b"MPR": self._mpr,
             b"FTR": self._ftr,
             **{name: partial(_plain, name) for name in _PLAIN if name != b"PRR"},
         }
 
     def convert(self, line: bytes, whole: bool) -> bytes:
+        if whole and line[:4].upper() == b"PTR:":
+            return self._ptr(line)
         name, fields = line[:3].upper(), line[4:].split(self.separator)
         # A last line with fewer fields than its type had was cut off.
         if (
@@ -184,15 +188,28 @@ class _Converter:
         flags = sum(bits[fields[at].strip().upper()] for at, bits in _PART_FLAGS.items())
         return bytes([*place, flags | 0x04 * (fields[10].strip().upper() == b"Y")]) + _plain(b"PRR", fields)
 
-    def _ptr(self, fields: list[bytes]) -> bytes:
-        number, name, value = int(fields[0]), fields[6], fields[3].strip()
-        flags = _flags(fields[4], fields[5], fields[8]) | (0 if value else _NO_RESULT)
-        power, limits, unit = self._limits(number, name, fields[9:12])
-        start = struct.pack("<IBBHf", number, *self._place(fields[1], fields[2]), flags, _real(value, power))
-        return start + _text(name) + b"\0" + (limits + unit if limits else b"")
+    def _ptr(self, line: bytes) -> bytes:
+        """Most of a file is PTRs that differ only in site and value, so the rest of each is remembered."""
+        number, head, site, value, rest = [*line[4:].split(self.separator, 4), b"", b""][:5]
+        if (known := self.ptrs.get((number, rest))) is None:
+            fields = [b""] * 4 + rest.split(self.separator) + [b""] * _MOST_FIELDS
+            name = fields[6].strip()
+            repeated = (int(number), name) in self.powers
+            power, limits, unit = self._limits(int(number), name, fields[9:12])
+            ending = _text(name) + b"\0" + (limits + unit if limits else b"")
+            known = int(number), _flags(fields[4], fields[5], fields[8]), power, ending
+            if repeated and len(self.ptrs) < _MOST_REMEMBERED:
+                self.ptrs[number, rest] = known
+        test, flags, power, ending = known
+        value = value.strip()
+        flags |= 0 if value else _NO_RESULT
+        start = _PTR.pack(
+            12 + len(ending), 15, 10, test, *self._place(head, site), flags, _real(value, power)
+        )
+        return start + ending
 
     def _mpr(self, fields: list[bytes]) -> bytes:
-        number, name, values, pins = int(fields[0]), fields[7], _items(fields[4]), _items(fields[16])
+        number, name, values, pins = int(fields[0]), fields[7].strip(), _items(fields[4]), _items(fields[16])
         power, limits, unit = self._limits(number, name, fields[10:13], always=bool(pins))
         flags = _flags(fields[5], fields[6], fields[9])
         body = struct.pack(

@@ -14,6 +14,7 @@ ETEST = "lot wafer_key site parameter value low high unit"
     "text",
     [
         "Lot,Wafer,Site,VTH (mV)\nLSL,,,400\nUSL,,,500\nA1,03,1,450\nA1,A1-W04,01,n/a\nA1,W4,2,455\n",
+        "Lot,Wafer,Site,VTH\n,-,-,[V]\nLSL,,,.4\nUSL,,,.5\nＡ1,3,1,０.45\nA1,4E+00,2,0.455\nEnd of report\n",
         "PCM report\n\nLOT;WAFER;SITE;PARAMETER;VALUE;UNIT;LSL;USL\nA1;3,0;1;VTH;0,45;V;0,4;0,5\n;;;\n"
         "a1;4;Site 2;vth;455;mV;400;500\n",
     ],

@@ -29,6 +29,7 @@ _FACTS = field_of(
 )
 _STATISTICS, _COUNTERS = keys_of("statistics"), keys_of("counters")
 _SAMPLE_ROWS = 200
+_PLAIN_NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE][+-]?\d+)?")
 _MOST_TEMPERATURES = 6
 _FLAG = rf"^({'|'.join(WORDS['yes'] + WORDS['no'])})([.,]0+)?$"
 NUMBER = r"^[('<>+−–-]? ?[.,]?\d[\d.,'’\s\x{a0}\x{202f}]*(e[+−-]?\d+)?[)-]?$"
@@ -144,8 +145,15 @@ class Layout:
             pc.match_substring_regex(cells, pattern, ignore_case=True).true_count > share * len(cells)
         )
 
+    def is_plainly_numeric(self, column: int) -> bool:
+        """A quick look, which spares most of a wide table's columns the slower ones."""
+        cells = self.table.text(column)[:4].to_pylist()
+        return any(cells) and all(_PLAIN_NUMBER.fullmatch(cell) for cell in cells if cell)
+
     def holds_verdicts(self, column: int) -> bool:
-        return self.looks_like(column, f"^({'|'.join(WORDS['passing'] + WORDS['failing'])})$")
+        return not self.is_plainly_numeric(column) and self.looks_like(
+            column, f"^({'|'.join(WORDS['passing'] + WORDS['failing'])})$"
+        )
 
     @cached_property
     def spare_columns(self) -> list[int]:
@@ -249,14 +257,19 @@ def _test_rows(rows: list[list[str]], at: int) -> tuple[dict[str, list[str]], in
             # Min and Max are limits unless rows with plainer labels are there too.
             if _ROW_LABELS[label] not in found or label not in _STATISTICS:
                 found[_ROW_LABELS[label]] = ["" if cell is cells[0] else cell for cell in row]
-        elif (
-            index > at and not row[0] and sum(is_unit(cell.strip("()[]")) for cell in cells) * 2 > len(cells)
-        ):
+        elif index > at and not row[0] and _are_units(cells):
             found["unit"] = row
         elif index > at and label not in _STATISTICS:
             break
         end = max(end, index)
     return found, end
+
+
+def _are_units(cells: list[str]) -> bool:
+    bare = [cell.strip("()[]") for cell in cells if cell != "-"]
+    return all(re.fullmatch(r"[(\[]\D.*|-", cell) for cell in cells) or sum(map(is_unit, bare)) * 2 > len(
+        bare
+    )
 
 
 def _without_footer(table: Table) -> Table:
@@ -265,7 +278,7 @@ def _without_footer(table: Table) -> Table:
     extra = 0
     for row in reversed(tail):
         cells = [cell for cell in row if cell]
-        remark = len(cells) == 1 < len(row) and " " in cells[0]
+        remark = len(cells) == 1 < len(row) and (" " in cells[0] or not header_key(cells[0]))
         if not remark and header_key(cells[0]) not in _STATISTICS:
             break
         extra += 1

@@ -56,7 +56,7 @@ def measured_columns(layout: Layout) -> list[int]:
 
 
 def is_measured(layout: Layout, column: int) -> bool:
-    if layout.looks_like(column, NUMBER, share=0.3):
+    if layout.is_plainly_numeric(column) or layout.looks_like(column, NUMBER, share=0.3):
         return True
     units = pc.extract_regex(layout.sample(column), _WITH_UNIT).drop_null().field("unit").unique().to_pylist()
     if units and all(map(is_unit, units)) and layout.looks_like(column, _WITH_UNIT):
@@ -195,7 +195,7 @@ def _wide(layout: Layout, notes: list[str]) -> Readings:
     batches = []
     for index, (column, test) in enumerate(zip(columns, tests, strict=True)):
         values, passed = pa.nulls(len(table), pa.float64()), pa.nulls(len(table), pa.bool_())
-        if not layout.looks_like(column, r"\d"):
+        if layout.holds_verdicts(column):
             test["kind"], passed = "functional", verdicts(table, column)
         else:
             values, units = _in_column(

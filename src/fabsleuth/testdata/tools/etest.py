@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-
 from fabsleuth.core.errors import CannotAnswer, UsageError
 from fabsleuth.core.finding import Finding
 from fabsleuth.core.tool import tool

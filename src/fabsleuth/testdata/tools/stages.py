@@ -270,9 +270,9 @@ def _warnings(readings: Paired, top: int, alpha: float) -> Finding:
         for row in real
     ]
     summary = (
-        f"At sort, the units that later failed differed from their wafers' others in {listing(told)}."
+        f"At sort, the escapes already differed from the rest of their wafers in {listing(told)}."
         if real
-        else f"At sort, the units that later failed differed in none of {count(len(screened), 'test')} screened."
+        else f"At sort, the escapes differed from the rest in none of  {count(len(screened), 'test')}."
     )
     return Finding(
         summary=summary,
