@@ -78,7 +78,8 @@ def check_maps(lab: Lab, loss: Loss, inquiry: Inquiry) -> Loss:
     if found and not (inquiry.has("site") and found.kind == "pattern"):
         inquiry.causes.append(found)
     elif not any(wafer.limitation for wafer in maps) and not inquiry.has("site"):
-        inquiry.cleared.append("the maps show no ring, cluster, scratch or reticle pattern")
+        beyond = " that normal wafers lack" if usual else ""
+        inquiry.cleared.append(f"the maps show no marked ring, cluster, scratch or reticle pattern{beyond}")
     if loss.abnormal or found:
         x, y, failed = (joined(maps, name) for name in ("x", "y", "failed"))
         title = f"Where the loss lies, over {wording.count(len(maps), 'wafer')}"
@@ -175,7 +176,7 @@ def _zone(effects: list[Effect]) -> Cause | None:
 
 def _classified(loss: Loss, maps: list[WaferMap], usual: list[WaferMap], name: str) -> Cause | None:
     """The pattern, if half of the hit wafers have it. On wafers of normal yield it must be beyond doubt."""
-    if not loss.abnormal and loss.baseline.unit and name != "Scratch":
+    if not loss.abnormal and not loss.asked.all() and name != "Scratch":
         return None
     least = 0 if loss.abnormal else _SURE
     having = [

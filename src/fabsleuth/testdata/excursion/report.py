@@ -36,9 +36,15 @@ def report(lab: Lab, survey: Survey, top: int) -> Finding:
             waiting = [rows for rows in waiting if not (rows & explanation.covers).any()]
         else:
             abnormal &= ~explanation.loss.asked
-    if not explained:
-        return _all_normal(lab, population, asked, column)
-    return _several(lab, explained, asked, abnormal, waiting, column)
+    if explained:
+        return _several(lab, explained, asked, abnormal, waiting, column)
+    # A fault that every lot has, such as a bad site, makes none of them abnormal.
+    lots = [asked & (population.codes == code) for code in np.unique(population.codes[asked])]
+    lowest = max(lots, key=lambda rows: population.rate(population.rejects, rows))
+    explanation = explain(lab, population, lowest, column)
+    if explanation.causes:
+        return _finding(lab, explanation, column)
+    return _all_normal(lab, population, lots, column)
 
 
 def _finding(lab: Lab, explanation: Explanation, column: int | None) -> Finding:
@@ -102,8 +108,7 @@ def _several(
     )
 
 
-def _all_normal(lab: Lab, population: Population, asked: Flags, column: int | None) -> Finding:
-    lots = [asked & (population.codes == code) for code in np.unique(population.codes[asked])]
+def _all_normal(lab: Lab, population: Population, lots: list[Flags], column: int | None) -> Finding:
     rows = [_yields(population, rows) | {"abnormal": False} for rows in lots]
     yields = [row["yield_pct"] for row in rows]
     norms = baseline(population)
@@ -113,13 +118,11 @@ def _all_normal(lab: Lab, population: Population, asked: Flags, column: int | No
         f"{_of_product(population)}: they yield {percent(min(yields))} to {percent(max(yields))}, and none "
         f"is far enough below the usual {percent(100 - norms.final.percent)}, in all or in any bin, to count."
     )
-    caveats = [
-        "A loss that all loaded lots share is not an excursion; name one lot to check its sites and maps."
-    ]
+    caveats = ["A loss that all loaded lots share is not an excursion; a Pareto or stacked map shows it."]
     return Finding(
         summary=summary,
         rows=rows,
-        figures=[_lot_chart(population, np.zeros_like(asked), norms.first.percent)],
+        figures=[_lot_chart(population, np.zeros_like(lots[0]), norms.first.percent)],
         caveats=caveats + _few_lots(lab, population, norms.first.usual),
         verdicts=[Verdict(subject=population.name(rows), value="healthy") for rows in lots],
     )
