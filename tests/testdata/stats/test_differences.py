@@ -42,9 +42,10 @@ def test_a_wild_lot_among_the_rest_does_not_hide_another():
 def test_the_column_screen_agrees_with_scipy_around_gaps():
     a, b = A.reshape(7, 2).copy(), B.reshape(7, 2)
     a[0, 1] = np.nan
-    for pairs, expected in ((False, stats.ttest_ind), (True, stats.ttest_rel)):
-        p = differences.screen_columns(a, b, pairs)[0]
-        assert p == pytest.approx(expected(a, b, nan_policy="omit").pvalue)
+    paired, unpaired = (differences.screen_columns(a, b, pairs)[0] for pairs in (True, False))
+    assert paired == pytest.approx(stats.ttest_rel(a, b, nan_policy="omit").pvalue)
+    both = [stats.ttest_ind(a, b, equal_var=same, nan_policy="omit").pvalue for same in (True, False)]
+    assert unpaired == pytest.approx(np.maximum(*both))
 
 
 def test_binomial_tail():

@@ -54,6 +54,18 @@ def test_one_lot_a_tester_proves_nothing(lab):
     assert finding.verdicts == []
 
 
+def test_a_tester_is_not_blamed_for_one_wild_lot(lab):
+    write_lots(lab, [20, 24, 18, 22, 19, 21, 150, 23, 140], tester=["T1"] * 6 + ["T2", "T2", "T3"])
+    assert call(lab, "compare_groups", testers=["T1", "T2"]).verdicts[0].value == "not significant"
+    assert call(lab, "compare_groups", testers=["T1", "T3"]).verdicts == []
+    assert call(lab, "compare_groups", lot="L8").verdicts[0].value == "significant"
+
+
+def test_one_stray_die_is_no_difference(lab):
+    write_lots(lab, [0, 0, 0, 0, 0, 1])
+    assert call(lab, "compare_groups", lot="L5").verdicts[0].value == "not significant"
+
+
 def test_products_are_not_compared_with_each_other(lab):
     write_lots(lab, [20, 120, 22, 118], product="PQPQ")
     finding = call(lab, "compare_groups", by="tester")
@@ -80,6 +92,18 @@ def test_a_site_fault_in_one_lot_of_many_is_found(sim_lab):
     (lot,) = sim_lab.truth.with_cause("site")
     finding = call(sim_lab.lab, "compare_groups", by="site", stage="sort")
     assert f"In lot {lot.lot}, {lot.cause.name} did stand out" in lead(finding)
+
+
+def test_a_bin_can_differ_where_total_yield_is_too_noisy_to(lab):
+    fails = [20, 90, 40, 120, 60, 30, 75, 50]
+    write(
+        lab,
+        "a",
+        *(run(f"L{n}", bins_of(400, b2=f, b7=1 + n % 2 + 40 * (n == 2))) for n, f in enumerate(fails)),
+    )
+    finding = call(lab, "compare_groups", lot="L2")
+    assert "one bin differs by more than noise: bin 7" in lead(finding)
+    assert [verdict.value for verdict in finding.verdicts] == ["significant"]
 
 
 def test_odd_slots_and_a_shifted_test(sim_lab):

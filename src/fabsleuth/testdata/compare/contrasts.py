@@ -11,6 +11,7 @@ import numpy as np
 
 from fabsleuth.core.finding import Row
 from fabsleuth.testdata.cohorts import Cohort
+from fabsleuth.testdata.groupings import CALENDAR
 from fabsleuth.testdata.parametric import Measured
 from fabsleuth.testdata.stats import differences
 from fabsleuth.testdata.stats.differences import Difference
@@ -101,6 +102,15 @@ def unit_values(some: Sequence[Cell], unit: str) -> dict[Any, float]:
 
 def contrast(own: Sequence[Cell], rest: Sequence[Cell], by: str) -> Contrast:
     """Test at the level at which the groups were replicated, pairing where they share wafers or lots."""
+    found = _replicated(own, rest, by)
+    if own[0].variance is None and found.unit != "die" and not (found.paired and found.difference.margin):
+        # Units that agree by luck cannot make a few dies say more than their count does.
+        p = max(found.difference.p, _by_die(own, rest, sound=True).difference.p)
+        return replace(found, difference=replace(found.difference, p=p))
+    return found
+
+
+def _replicated(own: Sequence[Cell], rest: Sequence[Cell], by: str) -> Contrast:
     lots, wafers = ([unit_values(side, unit) for side in (own, rest)] for unit in ("lot", "wafer"))
     has_wafers = any(cell.wafer for cell in own)
     for unit, (first, second) in [("wafer", wafers)] * has_wafers + [("lot", lots)]:
@@ -108,19 +118,28 @@ def contrast(own: Sequence[Cell], rest: Sequence[Cell], by: str) -> Contrast:
         if len(shared) >= max(_FEWEST_PAIRS.get(by, 3), min(len(first), len(second)) / 2):
             gaps = np.array([first[key] - second[key] for key in shared])
             return Contrast(differences.paired(gaps), unit, True, (len(shared), len(shared)))
-    same_lots = len(lots[0].keys() & lots[1].keys()) == min(map(len, lots))
-    same_wafers = wafers[0].keys() & wafers[1].keys()
-    sound = same_lots or by in ("lot", "wafer", "file")
-    options = (
-        [] if by in ("site", "wafer") or len(lots[0].keys() | lots[1].keys()) < 4 else [("lot", lots, True)]
-    )
-    options += [("wafer", wafers, sound)] if has_wafers and not same_wafers else []
-    for unit, (first, second), valid in options:
-        if len(first) + len(second) >= 4:
-            tested = differences.unpaired(np.array(list(first.values())), np.array(list(second.values())))
-            return Contrast(tested, unit, False, (len(first), len(second)), valid)
+
+    def unpaired(unit: str, sides: list[dict[Any, float]], sound: bool) -> Contrast:
+        first, second = (np.array(list(side.values())) for side in sides)
+        tested = differences.unpaired(first, second, percentages=own[0].variance is None)
+        return Contrast(tested, unit, False, (len(first), len(second)), sound)
+
+    fewest = min(map(len, lots))
+    same_lots, same_wafers = (len(first.keys() & second.keys()) for first, second in (lots, wafers))
+    # A tester that ran one lot cannot be told from that lot, but a lot or a date is what is asked about.
+    itself = by in ("lot", "wafer", "file")
+    if by not in ("site", "wafer") and same_lots < fewest and len(lots[0].keys() | lots[1].keys()) >= 4:
+        return unpaired("lot", lots, itself or fewest > 1 or by in ("date", *CALENDAR))
+    if by != "site" and same_lots == fewest:
+        # A lot that was split between the groups holds the only fair comparison.
+        wafers = [
+            {key: value for key, value in side.items() if key[0] in lots[0] and key[0] in lots[1]}
+            for side in wafers
+        ]
+    if has_wafers and not same_wafers and sum(map(len, wafers)) >= 4:
+        return unpaired("wafer", wafers, itself or same_lots == fewest)
     # Dies stand for their group only if the groups are mixed on the same wafers, or are those very wafers.
-    return _by_die(own, rest, sound=by in ("lot", "wafer", "file") or bool(same_wafers))
+    return _by_die(own, rest, itself or same_wafers > 0)
 
 
 def _by_die(own: Sequence[Cell], rest: Sequence[Cell], sound: bool) -> Contrast:

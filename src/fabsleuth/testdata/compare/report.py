@@ -108,11 +108,18 @@ class _Comparison:
             kind = self.question.bin_kind or "hard"
             parts = make_up(self.cohort, self.side, self.params, kind, self.contrast, self.alpha)
         judgement, real = self._judgement(own - rest)
-        verdicts = [] if real is None else [significance(f"{self.own} against {self.rest}", real)]
-        local, local_verdicts = self._local()
+        local, verdicts = self._local()
         exception = local[0] if local else self._one_lot(own - rest)
-        if real is False and parts.clear_bin and not local:
-            exception = f"One bin does differ beyond noise: {parts.clear_bin}."
+        if real is False and parts.clear_bin and not verdicts:
+            exception = f"But one bin differs by more than noise: {parts.clear_bin}."
+            verdicts = [significance(parts.clear_bin, True)]
+        if real is False and verdicts:
+            judgement, real = (
+                f"Taken whole, that gap could be chance ({self._evidence(self.contrast)}).",
+                None,
+            )
+        if real is not None:
+            verdicts.insert(0, significance(f"{self.own} against {self.rest}", real))
         every = [f"{self.labels[name]} ({measure.say(pooled(cells))})" for name, cells in self.groups.items()]
         detail = [f"All groups: {listing(every, 12)}." if self.looks > 1 else "", *local[1:], measure.note]
         confounded = "" if real is False and self.split.by in _MATERIAL else self._confounded()
@@ -120,7 +127,7 @@ class _Comparison:
             summary=paragraphs(f"{lead} {judgement} {exception} {confounded}", parts.text, " ".join(detail)),
             rows=[row | self.cohort.columns for row in self._rows() + parts.rows],
             figures=self._charts(parts),
-            verdicts=verdicts + local_verdicts,
+            verdicts=verdicts,
             caveats=[] if self.cohort.stage else ["Later stages test only what passed the earlier ones."],
         )
 

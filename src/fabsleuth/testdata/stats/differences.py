@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fabsleuth.testdata.stats.screening import Floats
+from fabsleuth.testdata.stats.screening import Flags, Floats
 
 _ENOUGH_ORDERS = 2000
 # Nine times the median distance from the median is six sigmas, if normal.
@@ -26,13 +26,13 @@ class Difference:
     margin: float
 
 
-def unpaired(first: Floats, second: Floats) -> Difference:
+def unpaired(first: Floats, second: Floats, percentages: bool = False) -> Difference:
     """Compare independent values, at least three in all."""
     from scipy.stats import mannwhitneyu
 
     sizes = len(first), len(second)
     if min(sizes) < 3:
-        return _few_against_many(first, second)
+        return _few_against_many(first, second, percentages)
     welch = of_means(*((float(own.mean()), float(own.var(ddof=1)), len(own)) for own in (first, second)))
     if math.comb(sum(sizes), min(*sizes, 20)) < _ENOUGH_ORDERS:
         return welch
@@ -40,21 +40,37 @@ def unpaired(first: Floats, second: Floats) -> Difference:
     return Difference(_or_one(mannwhitneyu(first, second).pvalue), "Mann-Whitney test", typical, welch.margin)
 
 
-def _few_against_many(*groups: Floats) -> Difference:
-    """One or two values are too few for Welch's test, so they borrow the other side's spread."""
-    first, second = map(_without_outliers, groups)
-    wild = sum(map(len, groups)) - len(first) - len(second)
-    gap, freedom = float(first.mean() - second.mean()), len(first) + len(second) - 2
-    pooled = (first.var() * len(first) + second.var() * len(second)) / freedom
-    p, margin = _t_test(gap, math.sqrt(pooled * (1 / len(first) + 1 / len(second))), freedom)
-    return Difference(p, "Student's t-test" + f", less {wild} far out," * bool(wild), gap, margin)
+def _few_against_many(first: Floats, second: Floats, percentages: bool) -> Difference:
+    """One or two values are too few for Welch's test, so they borrow the other side's spread.
+
+    That leans on the shape of the tail. Percentages are tested as log odds, which are nearer normal,
+    and of two values against many, the nearer must stand out, so that one wild lot makes no finding.
+    """
+
+    def student(a: Floats, b: Floats) -> tuple[float, float]:
+        few, many = sorted((a, b), key=len)
+        gaps, freedom = few - many.mean(), len(a) + len(b) - 2
+        gap = max(gaps.min(), -gaps.max(), 0) if len(many) > 2 else gaps.mean()
+        pooled = (a.var() * len(a) + b.var() * len(b)) / freedom
+        return _t_test(gap, math.sqrt(pooled * (1 / len(a) + 1 / len(b))), freedom)
+
+    scaled = [np.log((x + 0.5) / (100.5 - x)) if percentages else x for x in (first, second)]
+    a, b = map(_usual, scaled)
+    wild = np.count_nonzero(~a) + np.count_nonzero(~b)
+    return Difference(
+        student(scaled[0][a], scaled[1][b])[0],
+        "Student's t-test" + f", less {wild} far out," * bool(wild),
+        float(first[a].mean() - second[b].mean()),
+        student(first[a], second[b])[1],
+    )
 
 
-def _without_outliers(values: Floats) -> Floats:
+def _usual(values: Floats) -> Flags:
     """One wild lot among many would pass for their usual spread."""
     distances = np.abs(values - np.median(values))
     typical = np.median(distances)
-    return values[distances <= FAR_OUT * typical] if len(values) >= 8 and typical else values
+    usual: Flags = distances <= (FAR_OUT * typical if len(values) >= 8 and typical else np.inf)
+    return usual
 
 
 def paired(gaps: Floats) -> Difference:
@@ -92,7 +108,10 @@ def of_means(first: tuple[float, float, int], second: tuple[float, float, int]) 
 
 
 def screen_columns(first: Floats, second: Floats, pairs: bool) -> tuple[Floats, Floats]:
-    """Student's p for each column of two samples, where NaN is missing, and the two samples' means."""
+    """A t-test's p for each column of two samples, where NaN is missing, and the two samples' means.
+
+    Unpaired, it is the larger of Student's and Welch's, so one wild lot in a small group makes no finding.
+    """
     from scipy.special import stdtr
 
     def moments(sample: Floats) -> tuple[Floats, Floats, Floats]:
@@ -100,17 +119,21 @@ def screen_columns(first: Floats, second: Floats, pairs: bool) -> tuple[Floats, 
         mean = np.nansum(sample, axis=0) / size
         return mean, np.nansum((sample - mean) ** 2, axis=0), size
 
+    def test(gap: Floats, variance: Floats, freedom: Floats) -> Floats:
+        # The means of a constant differ only by rounding.
+        real = np.where(np.abs(gap) > 1e-9 * np.abs(a), gap, 0)
+        p: Floats = 2 * stdtr(freedom, -np.abs(real) / np.sqrt(variance))
+        return p
+
     with np.errstate(divide="ignore", invalid="ignore"):
-        (a, a_squares, a_size), (b, b_squares, b_size) = moments(first), moments(second)
+        (a, a_squares, m), (b, b_squares, n) = moments(first), moments(second)
         if pairs:
             gap, squares, size = moments(first - second)
-            freedom, weight = size - 1, 1 / size
-        else:
-            gap, squares = a - b, a_squares + b_squares
-            freedom, weight = a_size + b_size - 2, 1 / a_size + 1 / b_size
-        # The means of a constant differ only by rounding.
-        gap = np.where(np.abs(gap) > 1e-9 * np.abs(a), gap, 0)
-        return 2 * stdtr(freedom, -np.abs(gap) / np.sqrt(squares / freedom * weight)), np.array([a, b])
+            return test(gap, squares / (size - 1) / size, size - 1), np.array([a, b])
+        student = test(a - b, (a_squares + b_squares) / (m + n - 2) * (1 / m + 1 / n), m + n - 2)
+        u, v = a_squares / (m - 1) / m, b_squares / (n - 1) / n
+        welch = test(a - b, u + v, (u + v) ** 2 / (u**2 / (m - 1) + v**2 / (n - 1)))
+        return np.fmax(student, welch), np.array([a, b])
 
 
 def chance_of_at_least(hits: int, size: int, rate: float) -> float:
