@@ -58,9 +58,10 @@ def test_rows_of_one_job_are_its_samples_and_steps(lab, load_jobs, tmp_path):
     loaded = load_jobs(
         "Job ID,Summary,Sample,Wafer,X,Y,Method,Finding,Images\n"
         "J1,Leaky,U1,3,0,-2,X-ray,no voids,a.png\n"
-        "J1,Leaky,U1,3,0,-2,SAM,delamination,\n"
+        "J1,Leaky,U1,3,0,−2,SAM,delamination,\n"
         ",,U2,,,,SAM,clean,\n"
         ",An orphan,,,,,,,\n"
+        "Total,,,,,,,,\n"
     )
     job = find_job(lab, "J1")
     assert job.summary == "Leaky"

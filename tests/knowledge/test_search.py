@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from fabsleuth.core.errors import CannotAnswer, UsageError
 
 JOBS = """Job ID,Date,Customer,Product,Package,Lot,Summary,Mechanism,Wire sweep
-J-1,2024-01-10,Acme GmbH,TPS5433,QFN-48,A1234.1,Open after reflow. SAM shows delamination at the die pad.,Delamination,no
-J-2,2024-02-11,Acme GmbH,TPS5433,VQFN32,A1235,Open after reflow. SAM shows no delamination or voids. Lifted ball.,,yes
+J-1,2024-01-10,Acme GmbH,TPS5433,QFN-48,A1234.1,Open after reflow. Die pad delaminated.,Delamination,no
+J-2,2024-02-11,Acme GmbH,TPS5433,VQFN32,A1235,Open after reflow. No delamination or voids. Lifted ball.,,yes
 J-3,2024-07-12,Borealis,TPS5434,BGA-256,B7700,Input shorted; electrostatic discharge at the clamp.,ESD,no
 J-4,2025-01-13,Borealis,LM900,SOIC-8,B7701,Bonddrahtabriss nach Temperaturwechsel. Kalte Lötstellen.,,
 J-5,2025-01-14,Cobalt,LM900,SOIC-8,B7702,客户退回样品，超声扫描发现芯片表面分层，未见空洞。,,

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import shutil
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -36,6 +37,8 @@ TERMS_VERSION = 1
 READ_BATCH, COMMIT_BATCH, EMBED_BATCH = 2_000, 50_000, 256
 # A search waits this long for another process's update, and then uses what is there.
 SEARCH_WAIT_SECONDS = 2
+# While another process embeds, vectors are kept for this many times as long as they took to read.
+RELOAD_RATIO = 50
 
 
 @dataclass
@@ -72,6 +75,7 @@ class Meanings:
     embedder: Embedder
     vectors: VectorIndex
     missing: int
+    fresh_until: float
 
 
 class _Open:
@@ -91,6 +95,7 @@ def refresh(lab: Lab) -> None:
         entries = all_entries(connection)
     if len(entries) and (embedder := _embedder(lab)):
         _embed(lab, embedder, entries, wait=-1)
+        lab.shared(_Open).meanings = None
 
 
 def catch_up(lab: Lab) -> None:
@@ -221,6 +226,14 @@ def _embed(lab: Lab, embedder: Embedder, entries: Numbers, wait: float) -> None:
 
 
 def _load_meanings(lab: Lab, current: Snapshot, embedder: Embedder, known: Meanings | None) -> Meanings:
+    started = time.monotonic()
+    if (
+        known
+        and known.state[0] == current.state
+        and known.missing > EMBED_BATCH
+        and started < known.fresh_until
+    ):
+        return known
     blocks = sa.select(sa.func.count(), sa.func.max(vector_blocks.c.id))
     with lab.database.read() as connection:
         stored = connection.execute(blocks.where(vector_blocks.c.embedder == embedder.name)).one()
@@ -228,4 +241,5 @@ def _load_meanings(lab: Lab, current: Snapshot, embedder: Embedder, known: Meani
         if known and known.state == state and current.state:
             return known
         vectors = VectorIndex(connection, embedder.name)
-    return Meanings(state, embedder, vectors, len(current.entries) - len(vectors.places(current.entries)))
+    missing = len(current.entries) - len(vectors.places(current.entries))
+    return Meanings(state, embedder, vectors, missing, started + RELOAD_RATIO * (time.monotonic() - started))

@@ -12,8 +12,10 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from fabsleuth.core.errors import InputError
 from fabsleuth.core.table import Table
 from fabsleuth.core.table_cells import NO_TEXT
 from fabsleuth.core.table_columns import header_key, match_headers
@@ -30,8 +32,6 @@ _IDS = (
     "sample",
     "wafer",
     "chip_id",
-    "x",
-    "y",
     "date_code",
     "product",
     "package",
@@ -79,6 +79,8 @@ def jobs_in(tables: list[Table]) -> tuple[list[Job], list[str]]:
     for table in tables:
         key = ""
         for number, cells in zip(table.row_numbers, _cells(table), strict=True):
+            if id_key(cells.get("id", "")) in _columns()["totals"]:
+                continue
             # Under a merged cell, a job's further samples and steps have no id of their own.
             goes_on = "summary" not in cells and "title" not in cells and any(f in cells for f in _OF_A_ROW)
             key = id_key(cells.get("id", "")) or (key if goes_on else "")
@@ -101,6 +103,8 @@ def _cells(table: Table) -> Iterator[Cells]:
             dates.columns[index] = pc.if_else(dated, table.text(index), NO_TEXT)
             columns[field] = dates.times(index).cast("date32")
             columns[_EXTRA + table.header[index]] = pc.if_else(dated, NO_TEXT, table.ids(index))
+        elif field in ("x", "y"):
+            columns[field] = _coordinates(table, index)
         else:
             columns[field] = table.ids(index) if field in _IDS else table.text(index)
     for index, header in enumerate(table.header):
@@ -112,6 +116,14 @@ def _cells(table: Table) -> Iterator[Cells]:
             *(cells[start : start + 10_000].to_pylist() for cells in columns.values()), strict=True
         ):
             yield {field: cell for field, cell in zip(columns, row, strict=True) if cell is not None}
+
+
+def _coordinates(table: Table, column: int) -> pa.Array:
+    """Whole numbers in their plain spelling. A column with anything else stays as it was typed."""
+    try:
+        return table.integers(column).cast(pa.string())
+    except InputError:
+        return table.ids(column)
 
 
 def _job(rows: list[Cells], folder: Path) -> Job:

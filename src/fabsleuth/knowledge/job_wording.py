@@ -11,8 +11,8 @@ def shorten(text: str, width: int) -> str:
     """One line of at most `width` characters, without a closing full stop."""
     line = " ".join(text.split())
     if len(line) > width:
-        gap = line.rfind(" ", width // 2, width - 1)
-        return f"{line[:gap]} …" if gap > 0 else f"{line[: width - 1]}…"
+        gap = line.rfind(" ", width // 2, width - 3)
+        return f"{line[: gap if gap > 0 else width - 4]} […]"
     return line.rstrip(" .。")
 
 

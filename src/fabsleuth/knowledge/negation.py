@@ -11,7 +11,9 @@ from functools import cache
 from importlib import resources
 from typing import NamedTuple
 
-_SENTENCE_END = r"[;!?。；！？\n|]|\.(?=\s|$)| [-–—] |->|→"
+_SENTENCE_END = (
+    r"[;!?。；！？\n]|(?<!e\.g)\.(?=\s|$)|(?:\|| [-–—] )(?! ?(?:none|not (?:\w+ed|seen|found))\b)|->|→"
+)
 _JOINER = re.compile(r"[,，(（)）:：]| (?:and|und|&) ", re.IGNORECASE)
 _OR = re.compile(r"\b(?:n?or|oder|noch)\b|或", re.IGNORECASE)
 _LONGEST_ITEM = 4
@@ -49,7 +51,7 @@ def _patterns() -> _Patterns:
     cue = (
         rf"(?P<affirming>{words('affirming')}|{listed['affirming_chinese']}|{symptom})"
         rf"|(?P<after>{words('after')}|{listed['after_chinese']}"
-        rf"|[:：=] *(?:{listed['none']}) *(?=$|[,，.;。；\n|)]))"
+        rf"|(?:[:：=]|\s[-–—|](?= none)) *(?:{listed['none']}) *(?=$|[,，.;。；\n|)]))"
         rf"|\b(?P<free>{listed['free']})[- ]?fre[ei]e?[mnrs]?\b(?! (?:of|from)\b)"
         rf"|(?P<before>{words('before')}:?|{listed['before_chinese']})|(?P<noun>{words('before_noun')})"
     )
@@ -71,7 +73,7 @@ def split(text: str) -> list[Span]:
     """
     spans: list[Span] = []
     position = 0
-    for first, start, end, last in _denials(text):
+    for first, start, end, last in _denials(text.replace("\xa0", " ").replace("\t", " ")):
         spans += [Span(text[position:first], False, position), Span(text[start:end], True, start)]
         position = last
     spans.append(Span(text[position:], False, position))
@@ -138,7 +140,8 @@ def _reach_forward(text: str, start: int, limit: int, noun: bool) -> int:
         return limit
     ends = [*(joiner.start() for joiner in joiners[1:]), limit]
     reach = joiners[0].start()
-    if patterns.observed.search(text, start, reach) or _OR.search(text, start, reach):
+    # In "no visible damage" the word is an adjective, and ends nothing.
+    if patterns.observed.search(text, start + 2, reach) or _OR.search(text, start, reach):
         return reach
     for place, (joiner, end) in enumerate(zip(joiners, ends, strict=True)):
         item = text[joiner.end() : end]
@@ -158,6 +161,7 @@ def _reach_forward(text: str, start: int, limit: int, noun: bool) -> int:
 
 def _reach_back(text: str, limit: int, end: int) -> int:
     """Where the reach of a cue that follows its subject starts: "voids, cracks and chips not seen"."""
+    end = limit + len(text[limit:end].rstrip(" :："))
     joiners = list(_JOINER.finditer(text, limit, end))
     starts = [limit, *(joiner.end() for joiner in joiners)]
     reach = starts[-1]
