@@ -71,12 +71,16 @@ class Workspace:
         planner: str | None = None,
         model: str | None = None,
         conversation: str | None = None,
+        dry_run: bool = False,
         on_step: Callable[[Step], None] | None = None,
     ) -> Run:
         """Answer a question. Pass an earlier run's `conversation` to ask a follow-up."""
         from fabsleuth.agent import answering
 
-        lab = replace(self.lab, settings=self.lab.settings.override(model=model))
+        lab = replace(
+            self.lab,
+            settings=self.lab.settings.override(model=model, agent={"dry_run": True} if dry_run else None),
+        )
         return answering.ask(lab, question, planner, conversation, on_step)
 
     def sql(self, query: str) -> list[Row]:

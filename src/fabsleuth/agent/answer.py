@@ -1,6 +1,7 @@
 """Puts a run's answer together: the conclusion, the detail, how the question was read, and hypotheses."""
 
 import re
+import textwrap
 from collections.abc import Iterable
 from itertools import zip_longest
 
@@ -64,6 +65,14 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
     run.status = "cannot_answer" if refused else "answered"
     run.claims = [claim for claims in paragraphs for claim in claims] + hypotheses
     run.answer = "\n\n".join(filter(None, blocks))
+
+
+def write_proposal(executor: Executor) -> None:
+    """The answer of a dry run: the plan or program, as a block of code."""
+    shown = executor.state.planner.get("shown")
+    executor.run.status = "cannot_answer" if shown is None else "answered"
+    outcome = "The model wrote no sound plan." if shown is None else "This passed its checks:"
+    executor.run.answer = f"Nothing was run. {outcome}\n\n{textwrap.indent(shown or '', '    ')}".strip()
 
 
 def escape(text: str) -> str:

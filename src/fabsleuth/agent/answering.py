@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable
 from importlib import import_module
 
-from fabsleuth.agent.answer import write_answer
+from fabsleuth.agent.answer import write_answer, write_proposal
 from fabsleuth.agent.executor import AgentSettings, Executor, State
 from fabsleuth.agent.link import link
 from fabsleuth.agent.opening import Opening, open_question
@@ -31,10 +31,12 @@ def ask(
     if not 0 < len(question) <= LONGEST_QUESTION:
         raise UsageError(f"A question has 1 to {LONGEST_QUESTION:,} characters; this has {len(question):,}.")
     endpoint = endpoint_for(lab.settings, "planner")
-    planner = planner or lab.settings.section("agent", AgentSettings).planner
-    planner = planner or ("react" if endpoint else "playbook")
+    settings = lab.settings.section("agent", AgentSettings)
+    planner = planner or settings.planner or ("react" if endpoint else "playbook")
     if planner not in PLANNERS:
         raise UsageError(f"There is no planner {planner}. Planners: {', '.join(PLANNERS)}.")
+    if settings.dry_run and not (endpoint and planner in ("plan", "code")):
+        raise UsageError("A dry run needs a model, and the planner plan or code.")
 
     runs = Runs(lab.database)
     earlier = runs.recent(1, conversation) if conversation else []
@@ -70,7 +72,12 @@ def _carry_out(executor: Executor) -> Run:
     try:
         _finish_waiting_call(executor)
         opening = open_question(executor)
-        write_answer(executor, opening, _plan(executor, opening))
+        run.intent = opening.intent
+        worded = _plan(executor, opening)
+        if executor.settings.dry_run:
+            write_proposal(executor)
+        else:
+            write_answer(executor, opening, worded)
     except NeedsReview as waiting:
         run.status, run.ticket = "needs_review", waiting.ticket.id
         run.answer = f"{waiting.finding.summary}\n\nDecide with `fabsleuth review resolve {run.ticket}`."

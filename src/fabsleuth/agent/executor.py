@@ -30,7 +30,11 @@ class AgentSettings(Section):
 
     planner: str | None = None
     opening: bool = True
-    max_steps: int = Field(12, ge=1)
+    dry_run: bool = False
+    few_shot: bool = False
+    team_order: list[str] = []
+    rounds: int = Field(6, ge=1)
+    max_steps: int = Field(60, ge=1)
     max_seconds: float = Field(300, gt=0)
     max_tokens: int = Field(200_000, ge=1)
     tool_seconds: float = Field(120, gt=0)
@@ -134,7 +138,12 @@ class Executor:
             self._on_step(step)
 
     def limit_reached(self) -> str | None:
-        """The limit that the run has reached, in words."""
+        """The limit that the run has reached, in words. Reaching one leaves a notice."""
+        if limit := self._limit():
+            self.lab.notice(f"The run stopped at its limit of {limit}.")
+        return limit
+
+    def _limit(self) -> str | None:
         usage, limits = self.run.usage, self.settings
         if time.monotonic() >= self.lab.deadline:
             return f"{limits.max_seconds:g} seconds"

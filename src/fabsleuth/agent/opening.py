@@ -14,6 +14,7 @@ from fabsleuth.agent.workflows.suggestions import example_questions
 from fabsleuth.agent.workflows.workflow import Intent, Workflow
 from fabsleuth.core.run import Evidence, Step
 from fabsleuth.core.wording import listing
+from fabsleuth.lab import Lab
 from fabsleuth.testdata.scope import Scope
 
 # The best workflow runs alone from SURE up. Below that the best two run, if together they reach CLOSE.
@@ -67,7 +68,7 @@ def open_question(executor: Executor) -> Opening:
     if linked.slots or linked.unknown:
         read = ", ".join(f"{name}={value}" for name, value in (linked.slots | linked.unknown).items())
         executor.record(Step(kind="link", title=f"Read {read}", details=linked.model_dump(mode="json")))
-    if not executor.settings.opening:
+    if not executor.settings.opening or executor.settings.dry_run:
         return opening
 
     goals = _goals(executor, ranked)
@@ -100,6 +101,10 @@ def open_question(executor: Executor) -> Opening:
         ):
             opening.refusal, opening.final = message, True
     return opening
+
+
+def likely_tools(lab: Lab, linked: Linked) -> list[str]:
+    return _shortlist(library(lab).rank(linked.masked), linked)
 
 
 def intent_of(ranked: Ranked) -> Intent:

@@ -26,6 +26,9 @@ def ask(
     model: ModelOption = None,
     follow_up: Annotated[bool, typer.Option("--continue", "-c", help="Follow up the last question.")] = False,
     conversation: Annotated[str | None, typer.Option(help="Follow up in this conversation.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="With plan or code: show it, run nothing.")
+    ] = False,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -36,7 +39,9 @@ def ask(
         if follow_up:
             conversation = next((run.conversation for run in opened.runs.recent(1)), None)
         for text in [question] if question is not None else iter(_prompt, ""):
-            run = opened.ask(text, planner=planner, conversation=conversation, on_step=print_step)
+            run = opened.ask(
+                text, planner=planner, conversation=conversation, dry_run=dry_run, on_step=print_step
+            )
             conversation = run.conversation
             if as_json:
                 print_json(run)

@@ -30,7 +30,7 @@ class Claim(BaseModel):
 class Step(BaseModel):
     """One thing that happened in a run, stored as it happened."""
 
-    kind: Literal["link", "route", "tool", "stage", "model", "verify", "review"]
+    kind: Literal["link", "route", "plan", "tool", "stage", "model", "verify", "review"]
     title: str
     details: dict[str, Any] = {}
     error: str | None = None
@@ -56,6 +56,7 @@ class Run(BaseModel):
     started_at: datetime
     planner: str
     model: str
+    intent: str = "unclear"
     status: Status = "running"
     answer: str = ""
     claims: list[Claim] = []

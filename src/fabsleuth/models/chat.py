@@ -18,7 +18,7 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from fabsleuth.core.errors import Unavailable
+from fabsleuth.core.errors import FabsleuthError, Unavailable
 from fabsleuth.core.run import Step
 from fabsleuth.core.tool import describe_invalid
 from fabsleuth.models.endpoint import Endpoint
@@ -83,16 +83,36 @@ class Chat:
                 f"{instructions}\n\nReply with JSON of this schema: {json.dumps(schema)}", history
             )
 
-    def ask(self, instructions: str, prompt: str, shape: type[Shape]) -> Shape:
-        """A typed reply. One that does not fit goes back to the model once."""
+    def ask(
+        self,
+        instructions: str,
+        prompt: str,
+        shape: type[Shape],
+        *,
+        check: Callable[[Shape], None] = lambda reply: None,
+        schema: dict[str, Any] | None = None,
+    ) -> Shape:
+        """A typed reply. One that does not fit, or for which `check` raises, goes back to the model once.
+
+        Args:
+            schema: A narrower schema than the shape's own, to hold the model to.
+        """
         history = [Message("user", prompt)]
         for _ in range(2):
-            reply = self.send_for_json(instructions, history, shape.model_json_schema())
+            reply = self.send_for_json(instructions, history, schema or shape.model_json_schema())
             try:
-                return shape.model_validate(json_object(reply.text))
+                typed = shape.model_validate(json_object(reply.text))
+                check(typed)
             except ValidationError as error:
-                problem = f"That is not the JSON asked for ({describe_invalid(error)}). Send it again."
-                history += [Message("assistant", reply.text[:1000]), Message("user", problem)]
+                problem = f"That is not the JSON asked for ({describe_invalid(error)})."
+            except FabsleuthError as error:
+                problem = str(error)
+            else:
+                return typed
+            history += [
+                Message("assistant", reply.text[:4000]),
+                Message("user", f"{problem} Send it again, mended."),
+            ]
         raise Unavailable(f"The model {self.endpoint} sent no usable reply in two tries.")
 
     async def _request(

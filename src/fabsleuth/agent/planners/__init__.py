@@ -3,4 +3,4 @@
 Each is a module with `plan(executor, opening, chat) -> list[Claim]`, and `playbook` adds nothing.
 """
 
-PLANNERS = ("playbook", "react")
+PLANNERS = ("playbook", "react", "replan", "plan", "code", "team", "roundtable")

@@ -2,8 +2,9 @@
 
 from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.names import lab_names
-from fabsleuth.agent.planners.loop import evidence_allowance, whole_sentences
-from fabsleuth.agent.planners.observations import briefing, clip
+from fabsleuth.agent.opening import Opening
+from fabsleuth.agent.planners.loop import situation, whole_sentences
+from fabsleuth.agent.planners.observations import clip
 from fabsleuth.agent.verify import Checked, Verifier
 from fabsleuth.core.errors import Unavailable
 from fabsleuth.core.run import Claim, Step
@@ -13,14 +14,13 @@ from fabsleuth.models.messages import Message
 from fabsleuth.models.prompts import prompt
 
 
-def conclude(executor: Executor, chat: Chat, task: str, draft: str | None = None) -> list[Claim]:
+def conclude(executor: Executor, chat: Chat, opening: Opening, draft: str | None = None) -> list[Claim]:
     """The verified sentences of `draft`, or of an answer that the model now writes from the evidence."""
     evidence, root = executor.run.evidence, executor.lab.root
     if draft is None and (not evidence or executor.limit_reached()):
         return []
-    found = briefing(evidence, evidence_allowance(chat.endpoint.window, len(evidence))) if evidence else ""
-    history = [Message("user", f"{found}\nQuestion: {task}".strip())]
-    instructions = prompt(root, "answer")
+    history = [Message("user", situation(executor, chat, opening.task))]
+    instructions = f"{prompt(root, 'answer')} {prompt(root, f'intent_{opening.intent}')}"
     if draft is None:
         draft = whole_sentences(chat.send(instructions, history))
     checked = verify(executor, draft)

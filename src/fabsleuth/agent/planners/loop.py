@@ -14,7 +14,7 @@ from fabsleuth.models.chat import Chat
 from fabsleuth.models.messages import Message, Refused, ToolCall, TooLong, call_in_text, json_object, tokens
 from fabsleuth.models.prompts import prompt
 
-SHORTLIST = 3
+MOST_TURNS = 12
 MOST_CALLS_A_TURN = 8
 MOST_WASTED_TURNS = 3
 # Observations past this add cost and little else, however large the window.
@@ -58,15 +58,20 @@ class Loop:
 
     def __post_init__(self) -> None:
         self._known = list(self.executor.run.evidence)
+        self._once = False
         self._window = self.chat.endpoint.window
         self._without_tools = self.executor.lab.shared(_servers_without_tools)
 
-    def run(self, most_turns: int | None = None) -> str | None:
+    def gather(self, most_turns: int) -> None:
+        """Collect evidence for a part of the question. A model with no native calls makes one call."""
+        self._once = True
+        self.run(most_turns)
+
+    def run(self, most_turns: int = MOST_TURNS) -> str | None:
         """The model's answer, or None if it stopped without one."""
         wasted = 0
         while wasted < MOST_WASTED_TURNS and len(self._turns) != most_turns:
-            if limit := self.executor.limit_reached():
-                self.executor.lab.notice(f"The run stopped at its limit of {limit}.")
+            if self.executor.limit_reached():
                 break
             reply = self._think()
             if not reply.calls:
@@ -115,32 +120,24 @@ class Loop:
         return Message("assistant", reply.text, reply.calls[:MOST_CALLS_A_TURN], reply.cut_off)
 
     def _json_turn(self) -> Message:
-        if self.settled:
+        if self.settled or (self._once and len(self.executor.run.evidence) > len(self._known)):
             return Message("assistant", "")
         evidence = self.executor.run.evidence
         tried = {item.call.name for _, observed in self._turns for item in observed}
-        tools = self.tools[: SHORTLIST + len(tried) + (self._window > 8192) * 2]
-        actions = [_action(tool.name, offers.narrow_parameters(self.executor, tool)) for tool in tools]
-        lines = [f"- {tool.name}: {tool.headline}" for tool in tools]
+        tools = offers.shortlist(self.tools, self.chat, len(tried))[: offers.MOST_IN_A_GRAMMAR]
+        schema, listed = offers.call_schema(self.executor, tools), offers.headlines(tools)
         if evidence:
-            actions.insert(
-                0, _action("finish", {"type": "object", "properties": {}, "additionalProperties": False})
-            )
-            lines.insert(0, "- finish: The evidence already answers the question.")
-        instructions = (
-            f"{prompt(self.executor.lab.root, 'action', tools=chr(10).join(lines))}\n{self.role}".strip()
-        )
+            schema["anyOf"].insert(0, offers.action("finish", offers.NO_ARGUMENTS))
+            listed = f"- finish: The evidence already answers the question.\n{listed}"
+        instructions = f"{prompt(self.executor.lab.root, 'action', tools=listed)}\n{self.role}".strip()
         problems = [
             f"{item.call.name} gave: {item.text(SMALLEST)}"
             for _, observed in self._turns
             for item in observed
             if isinstance(item.result, str)
         ]
-        found = briefing(
-            evidence, min(self._room(instructions), evidence_allowance(self._window, len(evidence)))
-        )
-        text = "\n".join(filter(None, [found, *problems[-2:], f"Question: {self.task}"]))
-        reply = self.chat.send_for_json(instructions, [Message("user", text)], {"anyOf": actions})
+        text = situation(self.executor, self.chat, self.task, problems[-2:])
+        reply = self.chat.send_for_json(instructions, [Message("user", text)], schema)
         call = reply.calls[0] if reply.calls else call_in_text(reply.text)
         if call is None:
             is_prose = json_object(reply.text) is None and "{" not in reply.text
@@ -195,9 +192,14 @@ class Loop:
         )
 
 
-def evidence_allowance(window: int, findings: int) -> int:
-    """Tokens for findings in a prompt. A small window goes with a slow model, which gains by a short one."""
-    return min(window // 2, findings * min(MOST_OBSERVATION_TOKENS, window // 16))
+def situation(executor: Executor, chat: Chat, task: str, done: Sequence[str] = ()) -> str:
+    """The evidence, what has been done, and the question, for a prompt that stands alone."""
+    evidence, window = executor.run.evidence, chat.endpoint.window
+    # A small window goes with a slow model, which gains by a short prompt.
+    allowance = min(window // 2 - tokens(task), len(evidence) * min(MOST_OBSERVATION_TOKENS, window // 16))
+    found = [briefing(evidence, allowance)] if evidence else []
+    so_far = ["So far:", *(f"- {clip(line, SMALLEST)}" for line in done[-15:])] if done else []
+    return "\n".join([*found, *so_far, f"Question: {task}"])
 
 
 def whole_sentences(reply: Message) -> str:
@@ -207,12 +209,3 @@ def whole_sentences(reply: Message) -> str:
 
 def _servers_without_tools(_lab: object) -> set[object]:
     return set()
-
-
-def _action(name: str, parameters: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": {"tool": {"type": "string", "enum": [name]}, "arguments": parameters},
-        "required": ["tool", "arguments"],
-        "additionalProperties": False,
-    }

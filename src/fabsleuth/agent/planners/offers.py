@@ -7,9 +7,12 @@ from typing import Any
 from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.names import lab_names
 from fabsleuth.core.tool import Tool, all_tools
+from fabsleuth.models.chat import Chat
 from fabsleuth.models.messages import ToolOffer, tokens
 
 MOST_CHOICES = 12
+MOST_IN_A_GRAMMAR = 8
+NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
 ALWAYS_OFFERED = ("sql", "calculate")
 RECALL = ToolOffer(
     "recall",
@@ -32,11 +35,57 @@ def working_tools(executor: Executor, first: Sequence[str] = ()) -> list[Tool]:
     return [tools[name] for name in names if tools[name].missing(executor.lab) is None]
 
 
+def is_small(chat: Chat) -> bool:
+    return chat.endpoint.window <= 8192
+
+
+def shortlist(tools: Sequence[Tool], chat: Chat, more: int = 0) -> list[Tool]:
+    """A small model picks badly from many tools, and reads their descriptions slowly."""
+    return list(tools[: 3 + more] if is_small(chat) else tools)
+
+
+def headlines(tools: Sequence[Tool]) -> str:
+    return "\n".join(f"- {tool.name}: {tool.headline}" for tool in tools)
+
+
+def signatures(
+    executor: Executor, tools: Sequence[Tool], narrow: bool = False, everything: bool = False
+) -> str:
+    """The tools as Python stubs: with the arguments of use here, those of the question, or every one."""
+    stubs = []
+    for tool in tools:
+        offered = narrow_parameters if narrow else parameters
+        schema = _compact(tool.arguments.model_json_schema()) if everything else offered(executor, tool)
+        arguments = [
+            f"{name}: {_python_type(about)}{'' if name in schema.get('required', []) else ' | None = None'}"
+            for name, about in schema["properties"].items()
+        ]
+        listed = f"*, {', '.join(arguments)}" if arguments else ""
+        stubs.append(f"def {tool.name}({listed}) -> Finding: ...  # {tool.headline}")
+    return "\n".join(stubs)
+
+
+def call_schema(executor: Executor, tools: Sequence[Tool], narrow: bool = True) -> dict[str, Any]:
+    """The schema of a call of any one of the tools."""
+    if narrow:
+        return {"anyOf": [action(tool.name, narrow_parameters(executor, tool)) for tool in tools]}
+    return action([tool.name for tool in tools], {"type": "object", "additionalProperties": True})
+
+
+def action(names: str | list[str], arguments: dict[str, Any]) -> dict[str, Any]:
+    choice = {"type": "string", "enum": [names] if isinstance(names, str) else names}
+    return {
+        "type": "object",
+        "properties": {"tool": choice, "arguments": arguments},
+        "required": ["tool", "arguments"],
+        "additionalProperties": False,
+    }
+
+
 def native_offers(executor: Executor, tools: Sequence[Tool], allowance: int) -> list[ToolOffer]:
     """As many of the tools as fit, in order. The rest can be asked for by name."""
     always = [tool for tool in tools if tool.name in ALWAYS_OFFERED]
-    ordered = [*tools[:1], *(t for t in [*always, *tools[1:]] if t is not tools[0])] if tools else []
-    ordered = list({tool.name: tool for tool in ordered}.values())
+    ordered = list({tool.name: tool for tool in [*tools[:1], *always, *tools]}.values())
     offers: list[ToolOffer] = []
     for tool in ordered:
         offers.append(ToolOffer(tool.name, tool.description, parameters(executor, tool)))
@@ -93,6 +142,16 @@ def narrow_parameters(executor: Executor, tool: Tool) -> dict[str, Any]:
             properties[name] = {k: v for k, v in about.items() if k != "description"} | bounded | counted
     needed = [name for name in properties if name in required or name in slots]
     return {"type": "object", "properties": properties, "required": needed, "additionalProperties": False}
+
+
+def _python_type(schema: dict[str, Any]) -> str:
+    if "items" in schema:
+        return f"list[{_python_type(schema['items'])}]"
+    if "enum" in schema:
+        return f"Literal[{', '.join(map(repr, schema['enum']))}]"
+    return {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}.get(
+        schema.get("type", ""), "Any"
+    )
 
 
 def _restrict(schema: dict[str, Any], values: Sequence[Any]) -> None:

@@ -7,9 +7,13 @@ from fabsleuth.agent.planners.loop import Loop
 from fabsleuth.agent.planners.offers import working_tools
 from fabsleuth.core.run import Claim
 from fabsleuth.models.chat import Chat
+from fabsleuth.models.prompts import prompt
 
 
 def plan(executor: Executor, opening: Opening, chat: Chat) -> list[Claim]:
     tools = working_tools(executor, opening.shortlist)
-    draft = Loop(executor, chat, opening.task, tools, settled=opening.confident and not opening.notes).run()
-    return conclude(executor, chat, opening.task, draft)
+    role = prompt(executor.lab.root, f"intent_{opening.intent}")
+    draft = Loop(
+        executor, chat, opening.task, tools, role, settled=opening.confident and not opening.notes
+    ).run()
+    return conclude(executor, chat, opening, draft)

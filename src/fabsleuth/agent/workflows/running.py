@@ -1,15 +1,18 @@
 """Runs a workflow's steps, with arguments from the linked names and from earlier steps' rows."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.linked import Linked
+from fabsleuth.agent.literals import refuse_invented_values
 from fabsleuth.agent.workflows.workflow import Workflow, WorkflowStep
-from fabsleuth.core.errors import CannotAnswer, FabsleuthError
+from fabsleuth.core.errors import CannotAnswer, FabsleuthError, UsageError
 from fabsleuth.core.run import Evidence
 from fabsleuth.core.tool import Tool, choices, find_tool, takes_list
+from fabsleuth.lab import Lab
 
 MOST_FROM_ROWS = 500
 
@@ -35,7 +38,9 @@ class _UnknownName(CannotAnswer):
     pass
 
 
-def run_workflow(executor: Executor, workflow: Workflow, linked: Linked, question: str) -> Outcome:
+def run_workflow(
+    executor: Executor, workflow: Workflow, linked: Linked, question: str, by_model: bool = False
+) -> Outcome:
     outcome = Outcome(refusal=workflow.refusal)
     named = linked.slots.keys() | linked.unknown.keys()
     done: dict[int, Evidence] = {}
@@ -50,7 +55,7 @@ def run_workflow(executor: Executor, workflow: Workflow, linked: Linked, questio
             if reason := tool.missing(executor.lab):
                 raise CannotAnswer(reason)
             arguments = _arguments(tool, step, linked, {"question": question}, done, outcome.applied)
-            done[number] = executor.call(tool.name, arguments)
+            done[number] = executor.call(tool.name, arguments, by_model=by_model)
         except FabsleuthError as error:
             if not step.optional:
                 outcome.refusal = str(error)
@@ -60,6 +65,28 @@ def run_workflow(executor: Executor, workflow: Workflow, linked: Linked, questio
                 break
     outcome.evidence = list({item.id: item for item in done.values()}.values())
     return outcome
+
+
+def check_steps(lab: Lab, steps: Sequence[WorkflowStep]) -> None:
+    """Raise `UsageError` for the first step that a model wrote and that could not run."""
+    for number, step in enumerate(steps, 1):
+        if step.tool is None:
+            continue
+        try:
+            tool = find_tool(step.tool)
+            if reason := tool.missing(lab):
+                raise UsageError(reason)
+            references = {tool.argument_named(k): v for k, v in step.arguments.items() if _is_reference(v)}
+            if late := [
+                v for v in references.values() if v[1].isdigit() and not 0 < int(v[1:].split(".")[0]) < number
+            ]:
+                raise UsageError(f"{late[0]} does not refer to an earlier step.")
+            values = {name: value for name, value in step.arguments.items() if not _is_reference(value)}
+            if not any(tool.arguments.model_fields[name].is_required() for name in references):
+                tool.validate(values)
+                refuse_invented_values(tool.name, values)
+        except UsageError as error:
+            raise UsageError(f"Step {number}: {error}") from None
 
 
 def fitted(tool: Tool, name: str, value: Any) -> Any:
@@ -103,7 +130,7 @@ def _arguments(
             value = (linked.slots | texts).get(source)
             applied.add(source)
         if value is not None:
-            arguments[name] = fitted(tool, name, value)
+            arguments[tool.argument_named(name)] = fitted(tool, tool.argument_named(name), value)
 
     if missing := [
         name for name, about in fields.items() if about.is_required() and arguments.get(name) is None

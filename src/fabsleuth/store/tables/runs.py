@@ -12,6 +12,7 @@ runs = sa.Table(
     sa.Column("question", sa.Text, nullable=False),
     sa.Column("planner", sa.String, nullable=False),
     sa.Column("model", sa.String, nullable=False),
+    sa.Column("intent", sa.String, nullable=False),
     sa.Column("status", sa.String, nullable=False, index=True),
     sa.Column("answer", sa.Text, nullable=False),
     sa.Column("claims", sa.JSON, nullable=False),
