@@ -26,6 +26,9 @@ def close(finding):
 
 CLOSE = {
     "Have we seen delamination before?": ["J-1", "J-5"],
+    "delamination in a QFN package": ["J-1"],
+    "delamination in a BGA": [],
+    "delamination in lot Z9999": ["J-1", "J-5"],
     "delam": ["J-1", "J-5"],
     "delamnation": ["J-1", "J-5"],
     "no delamination": ["J-2"],
@@ -41,6 +44,7 @@ CLOSE = {
     "J-6": ["J-6"],
     "Drahtabriss": ["J-4"],
     "Bonddraht": ["J-4"],
+    "Die Lötstellen": ["J-4"],
     "Loetstelle": ["J-4"],
     "temperature cycling": ["J-4"],
     "分层": ["J-1", "J-5"],
@@ -116,7 +120,13 @@ def test_counts(call):
     assert quarters == [("2024-Q1", 2), ("2024-Q2", 0), ("2024-Q3", 1), ("2024-Q4", 0), ("2025-Q1", 3)]
     packages = call("count_jobs", by="package", query="delamination").rows
     assert [(row["package"], row["jobs"]) for row in packages] == [("QFN-48", 1), ("SOIC-8", 1)]
-    assert call("count_jobs", query="whiskers").summary.startswith("There are 0 jobs")
+    assert call("count_jobs", query="How many jobs had ESD?").summary.startswith("There are 2 jobs")
+    assert call("count_jobs", query="ESD lately").summary.endswith('none holds "lately".')
+
+
+def test_a_question_that_describes_nothing_is_not_answered_with_no(call):
+    with pytest.raises(CannotAnswer, match="names no symptom"):
+        call("search_cases", query="Have we seen this before?")
 
 
 def test_the_workspace_glossary_extends_the_built_in_one(lab, call):
@@ -134,5 +144,5 @@ def test_any_query_is_only_text(call, query):
     try:
         assert len(call("search_cases", query=query, limit=3).rows) <= 3
         assert call("count_jobs", query=query).summary.startswith("There ")
-    except UsageError as error:
+    except (UsageError, CannotAnswer) as error:
         assert "Say what to look for" in str(error)

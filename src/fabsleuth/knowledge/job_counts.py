@@ -24,23 +24,31 @@ PERIODS: dict[str, Callable[[date], str]] = {
 
 
 class JobCounts(NamedTuple):
-    """`groups` go from the largest down, or through time. `unrecorded` jobs lack the field."""
+    """Counts of jobs.
+
+    Attributes:
+        groups: Names and counts, from the largest down or through time.
+        unrecorded: How many of the jobs lack the field.
+        unmatched: The query's words that no job or document holds.
+    """
 
     total: int
     groups: list[tuple[str, int]]
     unrecorded: int
     scope: str
+    unmatched: list[str]
 
 
 def count_jobs(lab: Lab, by: str, query: str = "", filters: JobFilters = NO_FILTERS) -> JobCounts:
     """Count by a column of `jobs` or by a period. With a query, only the jobs that hold all its words."""
     glossary = index.snapshot(lab).glossary
-    holding = set(search.entries_holding(lab, query).tolist()) if query.strip() else None
+    entries, unmatched = search.entries_holding(lab, query) if query.strip() else (None, [])
     column = jobs.c.date if by in PERIODS else jobs.c[by]
     with lab.database.read() as connection:
         condition, scope = select_jobs(connection, filters, glossary)
         rows = connection.execute(sa.select(jobs.c.job, jobs.c.entry, column).where(condition)).all()
-        if holding is not None:
+        if entries is not None:
+            holding = set(entries.tolist())
             tied = connection.execute(
                 sa.select(passages.c.job, passages.c.entry).where(passages.c.job.is_not(None))
             )
@@ -48,7 +56,7 @@ def count_jobs(lab: Lab, by: str, query: str = "", filters: JobFilters = NO_FILT
             rows = [row for row in rows if row[1] in holding or row[0] in by_document]
     values = [row[2] for row in rows if row[2]]
     groups = _through_time(values, PERIODS[by]) if by in PERIODS else _by_name(values, glossary, by)
-    return JobCounts(len(rows), groups, len(rows) - len(values), scope)
+    return JobCounts(len(rows), groups, len(rows) - len(values), scope, unmatched)
 
 
 def _through_time(days: list[date], period: Callable[[date], str]) -> list[tuple[str, int]]:

@@ -1,6 +1,7 @@
 """A question as weighted terms, and how well a text answers it."""
 
 import math
+import re
 from collections.abc import Set
 from dataclasses import dataclass
 from typing import Literal
@@ -8,6 +9,7 @@ from typing import Literal
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
+from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.knowledge import negation, terms, words
 from fabsleuth.knowledge.glossary import Glossary
 from fabsleuth.knowledge.keywords import KeywordIndex
@@ -64,9 +66,16 @@ class Query:
         read = [(w, s.negated) for s in negation.split(text) for w in terms.query_words(s.text, glossary)]
         affirmed = list({word.term: word for word, negated in read if not negated}.values())
         denied = list({word.term: word for word, negated in read if negated}.values())
-        telling = [word for word in affirmed if not _is_listed(word, "framing")]
+        self._english = not (re.search("[äöüß\u3400-\u9fff]", text) or any(word.parts for word in affirmed))
+        if not self._english:
+            # In German "die" is an article, unless it begins a term such as "die attach".
+            affirmed = [word for word in affirmed if word.text != "die" or len(word.concepts) > 1]
+        telling = [
+            word for word in affirmed if word.concepts or word.term not in words.listed_stems("framing")
+        ]
+        if not telling and not denied and len(words.tokens(text)) > 1:
+            raise CannotAnswer("The question names no symptom, finding or id. Say what to look for.")
         self._words = [self._known_spelling(word) for word in (telling if telling or denied else affirmed)]
-        self._english = text.isascii() and not any(word.parts for word in affirmed)
         self.meaning = terms.meaning(text, glossary) if any(ID not in w.term for w in self._words) else ""
 
         defects = set(map(terms.concept_term, glossary.defects))
@@ -74,7 +83,7 @@ class Query:
         self._absent = {concept for word in denied for concept in word.concepts} & (defects - self._defects)
         denials = [_as_denied(word) for word in denied]
         self.weights = self._term_weights([*self._words, *denials])
-        specific = [word for word in self._words if not _is_listed(word, "general")]
+        specific = [word for word in self._words if word.term not in words.listed_stems("general")]
         self.required = [*(specific or self._words), *denials]
 
         importance = [self._importance(word) for word in self.required]
@@ -83,12 +92,20 @@ class Query:
         of_defects = (share for word, share in self._weighed() if self._defects.intersection(word.concepts))
         self._about_defects = sum(of_defects) >= CENTRAL
         self._ids = {word.term for word in self._words if ID in word.term and not word.concepts}
+        # "Delamination in a BGA" asks for both. A new lot's number is in no earlier job, and so is excused.
+        named = [word for word in specific if word.concepts or (ID in word.term and self._frequency(word))]
+        self._essential = named if len(specific) <= SHORT_QUERY_WORDS else []
 
     @property
     def unknown(self) -> list[str]:
         """The ids and defects of the query that no text affirms."""
         named = [w for w in self._words if w.term in self._ids or self._defects.intersection(w.concepts)]
         return [word.text for word in named if not self._frequency(word) and not words.is_chinese(word.text)]
+
+    @property
+    def unmatched(self) -> list[str]:
+        """The required words that no text holds."""
+        return [word.text for word in self.required if not self._frequency(word)]
 
     def rarity(self, term: str) -> float:
         return self._rarity(self._keywords.frequency(term))
@@ -106,7 +123,7 @@ class Query:
         strength = _strength(share * self._allowance, alike, same_defects)
         if self._about_defects and not shared:
             strength = "partial" if strength == "close" or alike else "weak"
-        elif strength == "close" and (denies or contrary):
+        elif strength == "close" and (denies or contrary or not all(w.is_in(held) for w in self._essential)):
             strength = "partial"
         has_id = strength == "close" and any(term in held for term in self._ids)
         return Match(
@@ -174,10 +191,6 @@ def _strength(share: float, alike: bool, same_defects: bool) -> Strength:
     if share >= CLOSE or (share >= CLOSE_IF_ALIKE and (alike or same_defects)):
         return "close"
     return "partial" if share >= PARTIAL or alike or (same_defects and share >= PARTIAL_IF_ALIKE) else "weak"
-
-
-def _is_listed(word: Word, name: str) -> bool:
-    return not word.concepts and word.term in words.listed_stems(name)
 
 
 def _as_denied(word: Word) -> Word:

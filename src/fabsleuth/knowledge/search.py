@@ -168,11 +168,11 @@ def newest_jobs(lab: Lab, limit: int, filters: JobFilters) -> tuple[int, list[Jo
     return total, [found[key] for key in keys if key in found], scope
 
 
-def entries_holding(lab: Lab, query: str) -> Numbers:
-    """Every entry that affirms all that the query affirms, and denies all that it denies."""
+def entries_holding(lab: Lab, query: str) -> tuple[Numbers, list[str]]:
+    """Every entry that affirms and denies all that the query does, and the words that no entry holds."""
     current = index.snapshot(lab)
     asked = _read_query(current, query)
-    return current.keywords.holding_all([word.options for word in asked.required])
+    return current.keywords.holding_all([word.options for word in asked.required]), asked.unmatched
 
 
 def _check(limit: int) -> None:

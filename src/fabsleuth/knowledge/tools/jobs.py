@@ -59,12 +59,15 @@ def count_jobs(
 
     if top < 1:
         raise UsageError("top must be at least 1.")
-    total, groups, unrecorded, scope = job_counts.count_jobs(lab, by, query, filters)
+    total, groups, unrecorded, scope, unmatched = job_counts.count_jobs(lab, by, query, filters)
     scope = ", ".join(filter(None, [f'reporting "{query}"' if query.strip() else "", scope]))
     label, in_time = by.replace("_", " "), by in job_counts.PERIODS
     rows = [{by: name, "jobs": jobs, "share_pct": 100 * jobs / total} for name, jobs in groups]
     rows = rows if in_time else rows[:top]
     paragraphs = [there_are(total, scope) + "."]
+    if unmatched:
+        missing = listing([f'"{word}"' for word in unmatched], joiner="or")
+        paragraphs[0] += f" A job must hold every word of the query, and none holds {missing}."
     if groups:
         paragraphs[0] += _leaders(groups, total, f"{'busiest' if in_time else 'commonest'} {label}")
     if len(groups) > 1:

@@ -109,10 +109,11 @@ def _precedents(result: JobSearch, subject: str) -> Finding:
         verb = "matches" if len(close) == 1 and not result.more_close else "match"
         named = listing([hit.job.id for hit in close], _TOLD)
         opening = f"{number} closely {verb} {subject}{within}: {named}.{_mechanisms(close)}"
+        told += [hit for hit in result.hits if hit.match.strength == "partial"][: max(0, 3 - len(told))]
     else:
         opening = f"There is no close precedent for {subject}{within}."
-        if told:
-            opening += f" Only in part alike: {listing([hit.job.id for hit in told])}."
+    if partial := [hit.job.id for hit in told if hit.match.strength == "partial"]:
+        opening += f" Only in part alike: {listing(partial)}."
     sources = [Source(kind="job", ref=hit.job.id) for hit in result.hits if hit.match.strength != "weak"]
     return Finding(
         summary="\n\n".join([opening, *map(_hit_line, told)]),
