@@ -14,7 +14,7 @@ from fabsleuth.evaluation.simulator import write_lab
 CACHE = Path(tempfile.gettempdir()) / "fabsleuth-table-benchmark"
 # The project sets no figure for these, so the target is this script's own.
 TARGET_VALUES_A_SECOND = 500_000
-SEEDS = range(100, 110)
+SEEDS = range(300, 316)
 
 
 def write(name, columns, **options):

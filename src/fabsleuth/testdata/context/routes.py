@@ -293,7 +293,12 @@ def _timeline(title: str, visits: list[Row], y: str, colour: str) -> list[Figure
         if visit["time"]
     ]
     encoding = {
-        "x": {"field": "time", "type": "temporal", "title": None},
+        "x": {
+            "field": "time",
+            "type": "temporal",
+            "title": None,
+            "axis": {"format": "%Y-%m-%d", "tickCount": 6},
+        },
         "y": {"field": y, "type": "nominal", "sort": None, "title": None},
         "color": {"field": colour, "type": "nominal", "title": None},
         "tooltip": [{"field": name} for name in ("lot", "tool", "time")],

@@ -42,7 +42,12 @@ KEYS = {
     "chip_ids": ["chip_id"],
 }
 # A new version of a file replaces the old one if it still covers all of these.
-_SUBJECTS = {"etest": ["lot"], "history": ["lot"], "changes": ["time"], "genealogy": ["child"]}
+_SUBJECTS = {
+    "etest": ["lot", "wafer_key"],
+    "history": ["lot", "step"],
+    "changes": ["time"],
+    "genealogy": ["child"],
+}
 _NAMES = {
     "lots": ["lot", "parent", "child", "later_lot"],
     "parameters": ["parameter"],

@@ -48,7 +48,7 @@ def relate(lab: Lab, response: Response, parameter: str | None, top: int) -> Fin
         closest = f"; the closest is {best.name}" * (len(screen.associations) > 1)
         lead = f"{none} with {response.name} in {cohort.subject} beyond chance{closest} ({_strength(best)})."
     columns = [screen.column(found.name) for found in screen.associations]
-    together = _coincidences(screen, response, columns, settings.pat_sigmas)
+    together = _coincidences(screen, response, columns, settings.hold_sigmas)
     caveats = _caveats(screen, response, real, lots)
     column, unit = screen.column(best.name), screen.medians.parameters[screen.column(best.name)]["unit"]
     drawn = [row for row in matched if np.isfinite(screen.values[row, column])]

@@ -19,8 +19,8 @@ _MOST_WAFER_ROWS = 2000
 def report(group: Group, columns: list[int], settings: AnalysisSettings, top: int) -> Finding:
     """`columns` are the parameters to report on, each with a value on some judged wafer."""
     medians, subject = group.medians, _subject(group)
-    sigmas = group.sigmas[:, columns]
-    outlier, beyond = np.abs(sigmas) > settings.pat_sigmas, medians.beyond[np.ix_(group.judged, columns)]
+    sigmas, bound = group.sigmas[:, columns], group.outlier_sigmas(len(columns), settings)
+    outlier, beyond = np.abs(sigmas) > bound, medians.beyond[np.ix_(group.judged, columns)]
     flagged = outlier | (beyond > 0)
     one = len(columns) == 1
     shown = np.argwhere(np.isfinite(medians.values[np.ix_(group.judged, columns)]) if one else flagged)
@@ -71,7 +71,7 @@ def report(group: Group, columns: list[int], settings: AnalysisSettings, top: in
         furthest = _wafer_row(group, group.judged[row], columns[at], sigmas[row, at], False)
         detail.append(
             f"The furthest from usual is {furthest['parameter']} on {_where([furthest])}, at "
-            f"{furthest['sigmas']:+.1f} robust sigmas; an outlier is beyond {settings.pat_sigmas:g}."
+            f"{furthest['sigmas']:+.1f} robust sigmas; an outlier is beyond {bound:.1f}."
         )
 
     caveats = ["No e-test limits are loaded for these parameters."] * (not limited)

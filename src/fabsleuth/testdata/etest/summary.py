@@ -17,6 +17,7 @@ from fabsleuth.testdata.etest.medians import Medians, by_group, column_medians, 
 from fabsleuth.testdata.names import lot_key, wafer_key
 from fabsleuth.testdata.scope import Scope
 from fabsleuth.testdata.selection import select
+from fabsleuth.testdata.settings import AnalysisSettings
 from fabsleuth.testdata.stats import series
 from fabsleuth.testdata.stats.screening import Floats, benjamini_hochberg
 from fabsleuth.testdata.trends import Trend
@@ -46,6 +47,19 @@ class Group:
         lots = len(self.lots(self.reference))
         known = lots >= FEWEST_OTHER_LOTS or (lots == 1 and len(self.reference) > 2 * FEWEST_OTHER_LOTS)
         return robust_sigmas(values[self.judged], values[self.reference]) * (1 if known else np.nan)
+
+    def outlier_sigmas(self, parameters: int, settings: AnalysisSettings) -> float:
+        """Student's bound for this many looks, with the lots as its degrees of freedom.
+
+        It lies between the lab's limits for holding a lot and for part average testing.
+        """
+        from scipy.special import stdtrit
+
+        lots = len(self.lots(self.reference))
+        freedom = (lots if lots > 1 else len(self.reference)) - 1
+        # Two tails, and a margin of four, as a robust sigma is less certain than Student assumes.
+        bound = -stdtrit(max(freedom, 1), settings.significance / (8 * parameters * len(self.judged)))
+        return float(min(max(bound, settings.hold_sigmas), settings.pat_sigmas))
 
     def usual(self) -> Floats:
         return column_medians(self.medians.values[self.reference])
