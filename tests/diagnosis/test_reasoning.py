@@ -44,6 +44,7 @@ def test_hypotheses_are_labelled_and_lose_what_was_invented(lab):
     assert (found.causes, found.steps) == ([], [])
     assert "Lot A7 is late." in messages[1]["content"]
     assert "Candidate: Popcorn cracking" in messages[1]["content"]
+    assert "capacitor" not in messages[1]["content"]
 
 
 def test_a_rating_off_the_scale_is_not_accepted(lab):

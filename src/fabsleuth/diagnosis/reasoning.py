@@ -54,7 +54,7 @@ def abduce(lab: Lab, chat: Chat, case: Case) -> Finding:
     variant = lab.settings.section("diagnosis", DiagnosisSettings).abductive_prompt
     brief = _brief(lab, case)
     guesses = chat.ask(prompt(lab.root, f"abductive_{variant}"), _as_data(brief), Guesses).hypotheses
-    places = {h.mechanism.id: place for place, h in enumerate(case.hypotheses[:5], 1)}
+    places = {mechanism.id: place for place, mechanism in enumerate(case.guard.plausible, 1)}
     rows: list[Row] = []
     lines, caveats = [], [_NOT_CHECKED]
     for guess in sorted(guesses, key=lambda guess: -guess.rating):
@@ -64,7 +64,7 @@ def abduce(lab: Lab, chat: Chat, case: Case) -> Finding:
         elif claim not in [row["model_hypothesis"] for row in rows]:
             reason = "" if case.guard.first_objection(_advised(case, reason)) else reason
             ranks = [places[m.id] for m in case.base.mechanisms_in(claim, denied_too=False) if m.id in places]
-            view = f"ranks it number {min(ranks)}" if ranks else "does not rank it among its first five"
+            view = f"ranks it number {min(ranks)}" if ranks else "finds little or nothing for it"
             rows.append(
                 {
                     "model_hypothesis": claim,
@@ -130,7 +130,8 @@ def _brief(lab: Lab, case: Case) -> str:
     for evidence in lab.evidence[-_EVIDENCE_SHOWN:]:
         conclusion = evidence.finding.summary.partition("\n\n")[0][:_SUMMARY_SHOWN]
         lines.append(f"Earlier result ({evidence.tool}): {conclusion}")
-    for hypothesis in case.hypotheses[:3]:
+    # A small model adopts whatever it is shown, so it is not shown the also-rans.
+    for hypothesis in case.hypotheses[: min(3, len(case.guard.plausible))]:
         against = ", ".join(case.evidence_against(hypothesis)) or "nothing"
         supporting = ", ".join(case.evidence_for(hypothesis))
         lines.append(f"Candidate: {hypothesis.mechanism.short_name}. For: {supporting}. Against: {against}.")
