@@ -86,7 +86,7 @@ def _load(lab: Lab, path: Path, kind: str | None) -> Loaded:
 
     suffix = path.suffix.lower()
     is_document = suffix in documents.SUFFIXES
-    is_table = any(part.lower() in TABLE_SUFFIXES for part in path.suffixes[-2:])
+    is_table = suffix == ".zip" or any(part.lower() in TABLE_SUFFIXES for part in path.suffixes[-2:])
     if kind in TABLE_KINDS or (kind is None and is_table):
         if loaded := _load_table(lab, path, kind, or_document=is_document):
             return loaded
