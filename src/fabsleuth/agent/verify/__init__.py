@@ -9,6 +9,7 @@ from fabsleuth.agent.verify import judgements
 from fabsleuth.agent.verify.reading import Clause, Reader, citations, cue, sentences, without_citations
 from fabsleuth.agent.verify.support import Support, phrases, possible_owners
 from fabsleuth.core.run import Claim, Evidence
+from fabsleuth.diagnosis.knowledge_base import methods_named
 from fabsleuth.diagnosis.safety import objection
 
 MOST_SENTENCES = 40
@@ -38,6 +39,10 @@ class Verifier:
     ) -> None:
         self._question = question
         self._root = root
+        self._findings = " ".join(
+            [question, *(item.finding.summary for item in evidence if item.tool == "get_job")]
+        )
+        self._first_steps = {step for item in evidence for step in item.finding.steps[:1]}
         self._lab_names = lab_names
         self._reader = Reader(phrases(evidence))
         self._supports = {item.id: Support(item, self._reader) for item in evidence}
@@ -92,7 +97,7 @@ class Verifier:
         clause = Clause(text, prose=text)
         with_verdicts = [support for support in self._supports.values() if support.evidence.finding.verdicts]
         problem = judgements.wrong_verdict(clause, with_verdicts, self._reader) if with_verdicts else None
-        return problem or objection(self._root, self._question, text) or Claim(text=text, kind="hypothesis")
+        return problem or self._objection(text) or Claim(text=text, kind="hypothesis")
 
     def _fault(self, text: str, supports: list[Support]) -> str | None:
         """Why the sentence is not a fact of this evidence, if it is not."""
@@ -132,7 +137,7 @@ class Verifier:
         return (
             judgements.wrong_conclusion(text, supports, self._reader, self._root)
             or judgements.unsupported_words(clauses, judgements.stems(f"{found} {self._question}"))
-            or (objection(self._root, self._question, text) if cue("advice").search(text) else None)
+            or (self._objection(text) if cue("advice").search(text) else None)
         )
 
     def _strange_name(self, clauses: list[Clause], supports: list[Support], found: str) -> str | None:
@@ -159,6 +164,12 @@ class Verifier:
         if typed or any(len(said & judgements.stems(denial)) >= 0.6 * len(said) for denial in denials):
             return judgements.wrong_conclusion(text, supports, self._reader, self._root)
         return "the evidence does not deny that"
+
+    def _objection(self, text: str) -> str | None:
+        """Why the methods that a sentence recommends would destroy evidence. A finding's first step cannot."""
+        if set(methods_named(self._root, text)) <= self._first_steps:
+            return None
+        return objection(self._root, self._findings, text)
 
     def _is_lab_name(self, name: str) -> bool:
         return name in self._lab_names or " " in name

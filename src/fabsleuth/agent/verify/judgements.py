@@ -74,8 +74,10 @@ def wrong_conclusion(sentence: str, supports: Sequence[Support], reader: Reader,
         for found in cue(kind).finditer(sentence):
             if not stems(found[0]) <= stems(text):
                 return f'the evidence does not say "{found[0]}"'
-    if strange := mechanisms_named(root, sentence) - mechanisms_named(root, text):
-        return f"the evidence does not name {min(strange)}"
+    # One term may name several entries, as "ESD" does, and one of them in the evidence is enough.
+    for part in re.split(r"[,;]| and | or ", sentence):
+        if (named := mechanisms_named(root, part)) and not named & mechanisms_named(root, text):
+            return f"the evidence does not name {min(named)}"
     findings = [support.evidence.finding for support in supports]
     if cue("advice").search(sentence):
         steps = [step for finding in findings for step in finding.steps]
