@@ -13,10 +13,12 @@ def title(found: Match) -> str:
     """ "ETCH02 chamber B at POLY_ETCH", with the dates if it fits only for a while."""
     if not found.window or found.level.kind == "change":
         return found.level.name
-    start, end = map(day, found.window)
-    if found.level.kind == "period":
-        return f"something shared by the lots tested from {start} to {end}"
-    return f"{found.level.name} from {start} to {end}"
+    name = "something shared by the lots tested" if found.level.kind == "period" else found.level.name
+    return f"{name} {dates(found)}"
+
+
+def dates(found: Match) -> str:
+    return "from {} to {}".format(*map(day, found.window)) if found.window else ""
 
 
 def tally(population: Population, found: Match, affected: Flags, usable: Flags, state: str) -> str:
@@ -29,12 +31,13 @@ def tally(population: Population, found: Match, affected: Flags, usable: Flags, 
     def count(rows: Flags) -> int:
         return len(population.lots_of(rows)) if whole else int(rows.sum())
 
-    verb = {"change": "that came after it", "period": "tested then", "slot": "in them"}
-    return (
-        f"{count(inside & affected)} of the {wording.count(count(inside), noun)} "
-        f"{verb.get(found.level.kind, 'that ran on it')} {state}, against {count(outside & affected)} of the "
-        f"{wording.count(count(outside), 'other')}"
-    )
+    verbs = {"change": "came after it", "period": "were tested then", "slot": "are in them"}
+    verb = verbs.get(found.level.kind, "ran on it")
+    others = f"{count(outside & affected)} of the {wording.count(count(outside), 'other')}"
+    if count(inside) == 1:
+        return f"only {population.name(inside)} {verb}, and {others} {state}"
+    members = wording.count(count(inside), noun)
+    return f"{count(inside & affected)} of the {members} that {verb} {state}, against {others}"
 
 
 def luck(found: Match) -> str:

@@ -187,8 +187,8 @@ def _shift(loss: Loss, test: Row, reading: Row) -> Cause | None:
         "shift",
         f"a parametric shift in {test['label']}",
         f"its median moved from {usual} to {now}, by {moved / sigma:.1f} σ",
-        f"Measure a few rejects away from {_usual(loss, 'tester', 'tester') or 'this tester'}, to tell a shift "
-        "in the silicon from an offset in the test cell.",
+        f"Measure a few rejects away from {_usual(loss, 'tester', 'tester') or 'this tester'}, "
+        "to tell a shift in the silicon from an offset in the test cell.",
     )
 
 

@@ -101,14 +101,15 @@ def _repeats(found: Match, lead: Match, fitting: list[Match]) -> bool:
 def _cause(lab: Lab, loss: Loss, found: Match, rank: Rank, grade: Grade, alike: list[Match]) -> Cause:
     population, level = loss.population, found.level
     text = evidence.tally(population, found, loss.affected, ~loss.unlike, "show this loss")
+    name = evidence.title(found)
+    if level.kind == "period" and (change := _change_before(lab, found)):
+        name = f"{change}, the last before the lots tested {evidence.dates(found)}"
     if alike:
         names = wording.listing([evidence.title(other) for other in alike], 3, "or")
         text += f", though the data cannot tell it from {names}"
-    if level.kind == "period" and (change := _change_before(lab, found)):
-        text += f", and the last recorded change before them is {change}"
     detail = f"It concerns {population.name(found.members & loss.affected)}; {evidence.luck(found)}."
     check = _CHECKS.get(level.kind, "Retest a sample without {}.").format(level.value)
-    return Cause(rank, grade, level.kind, evidence.title(found), text, check, detail, shared=True)
+    return Cause(rank, grade, level.kind, name, text, check, detail, shared=True)
 
 
 def _change_before(lab: Lab, found: Match) -> str:
@@ -144,14 +145,14 @@ def _check_wafers(loss: Loss, inquiry: Inquiry) -> None:
             )
             inquiry.causes.append(cause)
             return
-    if hit.sum() == 1 and rest.sum() > 1:
+    if hit.sum() == 1:
         inside, outside = (wording.percent(population.rate(loss.norm.counts, rows)) for rows in (hit, rest))
         cause = Cause(
             Rank.SINGLE_WAFER,
-            "likely",
+            "likely" if rest.sum() > 1 else "possible",
             "wafer",
             f"an event on {population.name_wafers(hit)} alone",
-            f"that single wafer loses {inside} this way, against {outside} on the lot's other {rest.sum()}",
+            f"that single wafer loses {inside} this way, against {outside} on the rest of its lot",
             "Look for an abort, alarm, rework or manual handling in that wafer's history.",
         )
         inquiry.causes.append(cause)

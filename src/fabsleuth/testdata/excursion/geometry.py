@@ -18,7 +18,7 @@ from fabsleuth.testdata.spatial.signature import ambiguity, spatial_signature
 from fabsleuth.testdata.stats.screening import Flags, Floats
 
 _MOST_WAFERS, _MOST_NORMAL_WAFERS = 12, 6
-_LEAST_SHARE = 0.35
+_LEAST_SHARE, _MOST_GROWTH = 0.35, 3
 _SURE = 0.9
 _MOST_PEERS, _PEER_WAFERS = 8, 2
 _RINGS, _UNLIKE = (0.35, 0.65, 0.85), 0.35
@@ -139,7 +139,11 @@ def _beyond_normal(effect: Effect, usual: list[WaferMap]) -> float:
     if not usual:
         return effect.excess_dies
     inside, failed = np.concatenate([effect.region(wafer) for wafer in usual]), joined(usual, "failed")
-    gap = failed[inside].mean() - failed[~inside].mean() if 0 < inside.sum() < len(inside) else 0
+    if inside.all() or not inside.any():
+        return effect.excess_dies
+    # A product's usual edge loss grows with its other defects.
+    growth = max(1, effect.outside_pct / 100 / ((failed[~inside].sum() + 1) / (~inside).sum()))
+    gap = (failed[inside].mean() - failed[~inside].mean()) * min(growth, _MOST_GROWTH)
     return float(effect.excess_dies - max(0, gap) * effect.dies)
 
 

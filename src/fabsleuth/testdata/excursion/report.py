@@ -212,7 +212,7 @@ def _conclusion(loss: Loss, causes: list[Cause]) -> str:
     if signs:
         text += f" The evidence also shows {listing(signs[:2])}."
     elif leads and top.kind in _DESCRIPTIONS:
-        text += f" A lead on its source, which could be chance, is {leads[0]}."
+        text += f" Its source may be {listing(leads[:2], joiner='or')}, though that could be chance."
     return text
 
 
