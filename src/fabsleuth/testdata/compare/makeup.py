@@ -19,6 +19,8 @@ from fabsleuth.testdata.stats.screening import Floats, benjamini_hochberg
 _MOST_ROWS = 8
 # Bin rates have long tails, so a bin is called out by itself only at this share of the false-alarm rate.
 _BIN_SHARE = 0.05
+# It must also cost the group in focus this many dies, and this share of them, beyond the others' rate.
+_FEWEST_EXTRA, _LEAST_EXTRA = 10, 0.01
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,11 @@ def _clear_bins(
         **params,
     )
     numbers = sorted({number for unit in units for number in unit["bins"] or ()})
-    rates = np.array([[(unit["bins"] or {}).get(n, 0) / unit["dies"] for n in numbers] for unit in units])
+    hits = np.array([[(unit["bins"] or {}).get(number, 0) for number in numbers] for unit in units])
+    dies, own = np.array([unit["dies"] for unit in units]), np.array([unit["side"] == 0 for unit in units])
     # The square root evens out the spread of counts.
-    p = _screen(units, np.sqrt(rates), found.paired)[0]
-    return {number for number, own in zip(numbers, p, strict=True) if own * len(numbers) < alpha}
+    p = _screen(units, np.sqrt(hits / dies[:, None]), found.paired)[0]
+    usual = hits[~own].sum(axis=0) / dies[~own].sum()
+    extra = hits[own].sum(axis=0) - usual * dies[own].sum()
+    clear = (p * len(numbers) < alpha) & (extra >= max(_FEWEST_EXTRA, _LEAST_EXTRA * dies[own].sum()))
+    return {number for number, stands_out in zip(numbers, clear, strict=True) if stands_out}
