@@ -23,9 +23,17 @@ T = TypeVar("T")
 
 
 class AccessSettings(Section):
-    """`[access]`: `folders` are those, beside the workspace, whose files a model may name."""
+    """`[access]`.
+
+    Attributes:
+        folders: Those, beside the workspace, whose files a model or a remote caller may name.
+        hosts: The names under which a server is reached. Giving any makes every caller log in.
+        upload_megabytes: The largest upload.
+    """
 
     folders: list[Path] = []
+    hosts: list[str] = []
+    upload_megabytes: int = 4096
 
 
 class _Shared:

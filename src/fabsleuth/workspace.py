@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import getpass
 import os
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from fabsleuth.core.settings import Settings
 from fabsleuth.core.tool import Tool, all_tools, find_tool
 from fabsleuth.lab import Lab
 from fabsleuth.store import source_list
+from fabsleuth.store.accounts import Accounts
 from fabsleuth.store.reviews import Decision, NeedsReview, ReviewQueue
 
 if TYPE_CHECKING:
@@ -97,6 +99,22 @@ class Workspace:
         except NeedsReview as waiting:
             finding = waiting.finding
         return finding.model_copy(update={"caveats": list(dict.fromkeys(finding.caveats + lab.notices))})
+
+    def request(self, name: str, /, **arguments: Any) -> Run:
+        """Call a tool for an outside agent, as a run: one that writes waits for a person."""
+        from fabsleuth.agent import answering
+
+        return answering.request_call(self.lab, name, arguments)
+
+    def confined(self) -> Workspace:
+        """This workspace for a remote caller or a model, who may name only its files and `[access] folders`."""
+        view = copy.copy(self)
+        view.lab = replace(self.lab, readable=())
+        return view
+
+    @property
+    def accounts(self) -> Accounts:
+        return Accounts(self.lab.database)
 
     def tools(self) -> list[Tool]:
         return sorted(all_tools().values(), key=lambda tool: tool.name)

@@ -3,14 +3,16 @@
 import secrets
 from collections.abc import Callable
 from importlib import import_module
+from typing import Any
 
 from fabsleuth.agent.answer import write_answer, write_proposal
-from fabsleuth.agent.executor import AgentSettings, Executor, State
+from fabsleuth.agent.executor import AgentSettings, Call, Executor, State
 from fabsleuth.agent.link import link
 from fabsleuth.agent.opening import Opening, open_question
 from fabsleuth.agent.planners import PLANNERS
 from fabsleuth.core.errors import FabsleuthError, Unavailable, UsageError
 from fabsleuth.core.run import Claim, Run, Step
+from fabsleuth.core.tool import find_tool
 from fabsleuth.lab import Lab
 from fabsleuth.models.endpoint import endpoint_for
 from fabsleuth.store.database import now
@@ -18,6 +20,7 @@ from fabsleuth.store.reviews import NeedsReview
 from fabsleuth.store.runs import Runs
 
 LONGEST_QUESTION = 4000
+_ONE_CALL = "call"
 
 
 def ask(
@@ -40,18 +43,21 @@ def ask(
 
     runs = Runs(lab.database)
     earlier = runs.recent(1, conversation) if conversation else []
-    run_id = secrets.token_hex(6)
-    run = Run(
-        id=run_id,
-        question=question,
-        conversation=conversation or run_id,
-        started_at=now(),
-        planner=planner,
-        model=str(endpoint or "none"),
-    )
+    run = _new_run(question, planner, str(endpoint or "none"), conversation)
     executor = Executor(lab, run, State(), on_step)
     previous = (runs.get(earlier[0].id), State(**runs.state(earlier[0].id)).linked) if earlier else None
     executor.state.linked = link(executor.lab, question, previous)
+    executor.save()
+    return _carry_out(executor)
+
+
+def request_call(lab: Lab, name: str, arguments: dict[str, Any]) -> Run:
+    """A run of one call, which an outside agent has chosen."""
+    call = Call(
+        tool=name,
+        arguments=find_tool(name).validate(arguments).model_dump(mode="json", exclude_defaults=True),
+    )
+    executor = Executor(lab, _new_run(str(call), _ONE_CALL, "none"), State(waiting=call))
     executor.save()
     return _carry_out(executor)
 
@@ -64,6 +70,19 @@ def resume_decided(lab: Lab) -> list[Run]:
     return finished
 
 
+def _new_run(question: str, planner: str, model: str, conversation: str | None = None) -> Run:
+    run_id = secrets.token_hex(6)
+    conversation = conversation or run_id
+    return Run(
+        id=run_id,
+        question=question,
+        conversation=conversation,
+        started_at=now(),
+        planner=planner,
+        model=model,
+    )
+
+
 def _carry_out(executor: Executor) -> Run:
     run = executor.run
     run.status, run.ticket = "running", None
@@ -71,7 +90,9 @@ def _carry_out(executor: Executor) -> Run:
     executor.lab.readable = executor.state.linked.paths
     try:
         _finish_waiting_call(executor)
-        opening = open_question(executor)
+        opening = (
+            Opening("", "unclear", [], final=True) if run.planner == _ONE_CALL else open_question(executor)
+        )
         run.intent = opening.intent
         worded = _plan(executor, opening)
         if executor.settings.dry_run:

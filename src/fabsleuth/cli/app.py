@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from fabsleuth.cli import ask, data, demo, evaluate, inspect, memory, runs, sources, tools, watch
+from fabsleuth.cli import ask, data, demo, evaluate, inspect, memory, runs, servers, sources, tools, watch
 from fabsleuth.cli.common import print_json, say
 from fabsleuth.core.errors import FabsleuthError, UsageError
 
@@ -25,6 +25,8 @@ app.command()(inspect.inspect)
 app.command()(watch.watch)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(sources.sources, name="sources")
+app.command()(servers.mcp)
+app.add_typer(servers.users, name="users")
 app.add_typer(runs.runs, name="runs")
 app.command()(memory.memory)
 app.add_typer(runs.review, name="review")

@@ -166,7 +166,7 @@ class Verifier:
         return "the evidence does not deny that"
 
     def _objection(self, text: str) -> str | None:
-        """Why the methods that a sentence recommends would destroy evidence. A finding's first step cannot."""
+        """Why the methods in a sentence would destroy evidence. A finding's own first step cannot."""
         if set(methods_named(self._root, text)) <= self._first_steps:
             return None
         return objection(self._root, self._findings, text)
