@@ -67,7 +67,7 @@ def main():
             timed(workspace, "Which tests fail most?", quick, "%")
             for cause, lot in planted.items():
                 timed(workspace, f"Why is the yield of lot {lot} low?", slow, cause)
-            timed(workspace, "Find the worst excursions and explain them.", slow, "cause")
+            timed(workspace, "Why is yield low?", slow, "cause")
 
 
 if __name__ == "__main__":

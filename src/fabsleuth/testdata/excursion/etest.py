@@ -134,7 +134,7 @@ def _spread(values: Floats) -> tuple[Floats, Floats, Floats]:
     size = tame.count(axis=0)
     deviation = np.ma.filled(tame.std(axis=0, ddof=1), 0) if len(values) > 1 else np.zeros(len(size))
     usable = (size >= _FEWEST_NORMAL) & (deviation > 0)
-    return np.ma.filled(tame.mean(axis=0), np.nan), np.where(usable, deviation, np.nan), size
+    return np.ma.filled(tame.mean(axis=0), np.nan), np.where(usable, deviation, np.nan), size.astype(float)
 
 
 def _moderated(between: Floats, freedom: Floats, within: Floats) -> tuple[Floats, Floats]:

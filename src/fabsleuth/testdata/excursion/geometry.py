@@ -20,6 +20,7 @@ from fabsleuth.testdata.stats.screening import Flags, Floats
 _MOST_WAFERS, _MOST_NORMAL_WAFERS = 12, 6
 _LEAST_SHARE, _MOST_GROWTH = 0.35, 3
 _SURE = 0.9
+_PART_OF_SITE = 1.25
 _MOST_PEERS, _PEER_WAFERS = 8, 2
 _RINGS, _UNLIKE = (0.35, 0.65, 0.85), 0.35
 _EDGE = "Check edge uniformity in etch, deposition and polish, and edge-bead removal."
@@ -61,17 +62,11 @@ def check_maps(lab: Lab, loss: Loss, inquiry: Inquiry) -> Loss:
 
     dies = sum(len(wafer.x) for wafer in maps)
     needed = _LEAST_SHARE * loss.norm.excess(shown) if loss.abnormal else dies * loss.baseline.material / 100
-    effects = spatial_signature(maps).effects
-    if any(effect.kind == "reticle" for effect in effects) and all(
-        effect.kind != "site" for effect in effects
-    ):
-        # A bad reticle position that always lands on one site makes that site look bad.
-        inquiry.causes = [cause for cause in inquiry.causes if cause.kind != "site"]
-    effects = [effect for effect in effects if _beyond_normal(effect, usual) >= needed]
-    for index, cause in enumerate(inquiry.causes):
-        twin = next((effect for effect in effects if effect.kind == "site"), None)
-        if cause.kind == "site" and twin and twin.inseparable_from:
-            inquiry.causes[index] = replace(cause, detail=ambiguity(twin))
+    effects = [
+        effect for effect in spatial_signature(maps).effects if _beyond_normal(effect, usual) >= needed
+    ]
+    if inquiry.has("site"):
+        effects = _site_or_reticle(effects, inquiry)
 
     found = _reticle(effects) or _classified(loss, maps, usual, "Scratch") or _zone(effects)
     found = found or next(filter(None, (_classified(loss, maps, usual, name) for name in _CLASSES)), None)
@@ -90,6 +85,22 @@ def check_maps(lab: Lab, loss: Loss, inquiry: Inquiry) -> Loss:
         if theirs and _differ(maps, theirs, effects):
             unlike |= population.whole_lots(rows)
     return replace(loss, affected=loss.affected & ~unlike, unlike=unlike)
+
+
+def _site_or_reticle(effects: list[Effect], inquiry: Inquiry) -> list[Effect]:
+    """Both repeat across the wafer. The site is believed, unless the loss is on only some of its dies."""
+    if not effects or effects[0].kind not in ("site", "reticle"):
+        return effects
+    lead, site = effects[0], next(cause for cause in inquiry.causes if cause.kind == "site")
+    inquiry.causes.remove(site)
+    if lead.kind == "reticle":
+        inside = np.concatenate([lead.region(wafer) for wafer in lead.maps])
+        sites = joined(list(lead.maps), "site")
+        if np.isin(sites, sites[inside]).sum() > _PART_OF_SITE * inside.sum():
+            return effects
+        lead = replace(lead, inseparable_from=[lead.name])
+    inquiry.causes.append(replace(site, detail=ambiguity(lead)))
+    return [effect for effect in effects if effect.kind != "reticle"]
 
 
 def _differ(ours: list[WaferMap], theirs: list[WaferMap], effects: list[Effect]) -> bool:
