@@ -5,7 +5,20 @@ import sys
 
 import typer
 
-from fabsleuth.cli import ask, data, demo, evaluate, inspect, memory, runs, servers, sources, tools, watch
+from fabsleuth.cli import (
+    ask,
+    data,
+    demo,
+    evaluate,
+    inspect,
+    memory,
+    runs,
+    serve,
+    servers,
+    sources,
+    tools,
+    watch,
+)
 from fabsleuth.cli.common import print_json, say
 from fabsleuth.core.errors import FabsleuthError, UsageError
 
@@ -25,6 +38,7 @@ app.command()(inspect.inspect)
 app.command()(watch.watch)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(sources.sources, name="sources")
+app.command()(serve.serve)
 app.command()(servers.mcp)
 app.add_typer(servers.users, name="users")
 app.add_typer(runs.runs, name="runs")

@@ -36,3 +36,4 @@ def demo(
         print_json({"workspace": str(folder), "runs": runs})
     else:
         say(f'\nAsk your own: fabsleuth ask -w {folder} "Which tests fail most?"')
+        say(f"Or open it in the browser: fabsleuth serve -w {folder}, then visit http://127.0.0.1:8000")
