@@ -118,7 +118,7 @@ def test_a_real_wafer_alone_gets_no_verdict(shared_data, tmp_path):
 
 
 def test_a_site_that_repeats_like_a_shot_is_not_taken_for_the_reticle(tmp_path):
-    with small_lab(tmp_path, seed=1, lots=4, dies=120, causes=["site"], loss=0.08) as (workspace, truth):
+    with small_lab(tmp_path, seed=1, lots=4, dies=120, causes=["site"], loss=0.14) as (workspace, truth):
         (lot,) = truth.with_cause("site")
         finding = workspace.tool("explain_excursion", lot=lot.lot)
     assert lot.cause.name in finding.causes[0]

@@ -11,7 +11,7 @@ from fabsleuth.testdata.commonality.baseline import angle
 from fabsleuth.testdata.excursion.causes import Cause, Inquiry, Rank
 from fabsleuth.testdata.excursion.loss import MOST, Loss
 
-_SITE_SIGMAS, _SITE_RATIO = 5.0, 1.8
+_SITE_SIGMAS, _SITE_RATIO = 4.0, 1.8
 _FEWEST_RECOVERED = 8
 _SHIFT_SIGMAS = 0.75
 
