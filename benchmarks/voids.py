@@ -75,7 +75,7 @@ def worst_share(scene):
 
 
 def simulated_images(workspace, folder, seed=SEED, scenes=SCENES):
-    """A clear case lies wholly in the image and at least 5 points from the limit, however poor the image is."""
+    """A clear case lies wholly in the image and 5 points or more from the limit, however poor the image."""
     over, clear = Counter(), Counter()
     for number in range(scenes):
         scene = void_simulator.xray(np.random.default_rng([seed, number]), 384)

@@ -71,5 +71,5 @@ def test_a_job_gives_its_top_side_scans(workspace, tmp_path):
     second = workspace.tool("job_mould_voids", job="FA-2")
     assert second.summary.startswith("Job FA-2: The package type WLCSP lies outside")
     assert len(second.rows) == 4
-    with pytest.raises(CannotAnswer, match="no top-side acoustic scan. Its images are X-ray"):
+    with pytest.raises(CannotAnswer, match=r"no top-side acoustic scan\. Its images are X-ray"):
         workspace.tool("job_mould_voids", job="FA-3")

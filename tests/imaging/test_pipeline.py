@@ -186,3 +186,12 @@ def test_loaded_images_are_found_by_name_after_their_folder_is_cleared(lab, tmp_
         library.find_image(lab, "U1x.png")
     with pytest.raises(UsageError, match="outside the workspace"):
         library.find_image(guarded, save(tmp_path / "private.png", GOOD))
+
+
+def test_a_small_given_region_of_a_large_image_gets_a_closer_look(workspace, tmp_path):
+    truth = np.zeros((1500, 1500), np.uint8)
+    truth[100:900, 100:900] = 1
+    truth[1200:1260, 1200:1260] = pad_mask((100, 100, 15), (190, 170, 15))[::5, ::5]
+    image = save(tmp_path / "a.png", radiograph(truth))
+    (row,) = workspace.tool("inspect_image", image=image, region="1210,1210,40,40").rows
+    assert (row["voids"], row["void_pct"]) == (2, pytest.approx(3.6, abs=1.2))

@@ -1,14 +1,15 @@
 """The fourth stage, error analysis: the reasons not to trust a measurement, and the verdict that follows."""
 
+import math
 import re
-from typing import Literal
+from dataclasses import replace
 
 import numpy as np
 from pydantic import BaseModel
 
 from fabsleuth.core.errors import Unavailable
 from fabsleuth.core.wording import listing, percent
-from fabsleuth.imaging.measure import Check, Region
+from fabsleuth.imaging.measure import Check, Region, mostly_round
 from fabsleuth.imaging.preprocess import Picture
 from fabsleuth.imaging.report import Doubt, Outcome, measured
 from fabsleuth.imaging.segmentation import Segmentation
@@ -18,7 +19,9 @@ from fabsleuth.models.prompts import prompt
 
 FAMILIAR = 0.7
 MOST_COLOUR = 0.3
-MOST_VAGUE = 0.3
+MOST_VAGUE = 0.25
+LEAST_CONFIDENCE = 0.8
+BLACK = 2
 MOST_CLIPPED = 0.6
 SMALLEST_REGION_PIXELS = 100
 
@@ -58,30 +61,27 @@ def analyse(
         doubts.append(Doubt(kind="implausible", reason="No region to measure was found."))
     if doubts:
         return "review", doubts
-    unsound = _unsound_regions(regions, segmentation.scale)
-    excused = {region.number for _, _, some in unsound for region in some}
-    for check in checks:
-        sound = not check.region.cut and check.region.number not in excused
-        if sound and check.excess > margin and check.low > check.limit:
-            return "fail", []
-    for kind, fault, some in unsound:
-        reason = f"{_named(rule, some)}: {fault}."
-        doubts.append(Doubt(kind=kind, reason=reason[0].upper() + reason[1:]))
+    if any(_clearly_over(check, margin, segmentation.scale) for check in checks):
+        return "fail", []
+    doubts = _about_regions(regions, rule, segmentation.scale)
     alone = len(regions) == 1
-    if near := [check for check in checks if abs(check.excess) <= margin and (check.value or check.limit)]:
-        reason = (
-            f"{_reading(rule, near, alone)}, within {margin:g} points of the {percent(near[0].limit)} limit."
-        )
+    near, open_ended = [], []
+    for check in checks:
+        # What lies in the black cannot be seen, and is taken to be as voided as the rest.
+        high = min(100, check.high / max(0.01, 1 - _black_share(picture, segmentation, check.region)))
+        if abs(check.excess) <= margin and (check.value or check.limit):
+            near.append(check)
+        elif high > check.limit:
+            open_ended.append(replace(check, high=high))
+    if near:
+        reason = f"{_reading(rule, near, alone)}, within {margin:g} points of the limit."
         doubts.append(Doubt(kind="near the limit", reason=reason))
-    far = [check for check in checks if abs(check.excess) > margin]
-    if open_ended := [check for check in far if check.high > check.limit]:
+    if open_ended:
         first = open_ended[0]
-        reason = (
-            f"{_reading(rule, open_ended, alone)}, but it runs off the image."
-            if first.region.cut and first.low > first.limit
-            else f"{_reading(rule, open_ended, alone)}, but could be {percent(first.low)} to {percent(first.high)}."
-        )
-        doubts.append(Doubt(kind="uncertain", reason=reason))
+        but = f"could be {percent(first.low)} to {percent(first.high)}"
+        if first.low > first.limit:
+            but = "it runs off the image" if first.region.cut else "its own size is in doubt"
+        doubts.append(Doubt(kind="uncertain", reason=f"{_reading(rule, open_ended, alone)}, but {but}."))
     return ("review" if doubts else "pass"), doubts
 
 
@@ -104,25 +104,47 @@ def worded_by_model(lab: Lab, doubts: list[Doubt]) -> str:
     return "" if len(note) > 400 or re.search(judging, note, re.IGNORECASE) else " ".join(note.split())
 
 
-def _unsound_regions(
-    regions: list[Region], scale: float
-) -> list[tuple[Literal["uncertain", "implausible"], str, list[Region]]]:
+def _clearly_over(check: Check, margin: float, scale: float) -> bool:
+    """Over the limit with only the certain voids, even if the region is larger than it was drawn."""
+    region = check.region
+    sound = not region.cut and not _too_small(region, scale) and region.confidence >= LEAST_CONFIDENCE
+    return sound and check.excess > margin and check.low / (1 + _vagueness(region, scale)) > check.limit
+
+
+def _about_regions(regions: list[Region], rule: Rule, scale: float) -> list[Doubt]:
     whole = [region for region in regions if not region.cut]
-    # A field of view always cuts through some balls of an array. That matters only if little else is seen.
-    mostly_cut = 2 * sum(region.area for region in whole) < sum(region.area for region in regions)
-    cut = [r for r in regions if r.cut and (not whole or (mostly_cut and not whole[0].is_round))]
-    vague = [
-        region
-        for region in whole or regions
-        if region.vagueness > MOST_VAGUE + 6 / (region.area**0.5 * scale)
+    # A field of view always cuts through some balls of an array, so those are let be.
+    cut = [] if whole and mostly_round(whole) else [region for region in regions if region.cut]
+    vague = [r for r in whole if _vagueness(r, scale) > MOST_VAGUE or r.confidence < LEAST_CONFIDENCE]
+    small = [region for region in whole if _too_small(region, scale)]
+    faults = {
+        "The image shows only a part of {}.": cut,
+        "The outline of {} is uncertain.": vague,
+        "Too few pixels cover {} to show voids.": small,
+    }
+    return [
+        Doubt(kind="uncertain", reason=text.format(_named(rule, some)))
+        for text, some in faults.items()
+        if some
     ]
-    small = [region for region in whole if region.area * scale**2 < SMALLEST_REGION_PIXELS]
-    faults: list[tuple[Literal["uncertain", "implausible"], str, list[Region]]] = [
-        ("uncertain", "the image shows only a part", cut),
-        ("uncertain", "the outline is uncertain", vague),
-        ("implausible", "too few pixels to show voids", small),
-    ]
-    return [fault for fault in faults if fault[2]]
+
+
+def _vagueness(region: Region, scale: float) -> float:
+    """Beyond the rim of one pixel that even a sharp outline has."""
+    return max(0.0, region.vagueness - 4 / (math.sqrt(region.area) * scale))
+
+
+def _too_small(region: Region, scale: float) -> bool:
+    return region.area * scale**2 < SMALLEST_REGION_PIXELS
+
+
+def _black_share(picture: Picture, segmentation: Segmentation, region: Region) -> float:
+    x, y, width, height = region.box
+    step = max(1, max(width, height) // 200)
+    window = slice(y, y + height, step), slice(x, x + width, step)
+    levels = picture.grey[window][segmentation.mask[window] > 0]
+    levels = 255 - levels if segmentation.inverted else levels
+    return float(np.mean(levels <= BLACK)) if levels.size else 0.0
 
 
 def _clipped_share(picture: Picture, segmentation: Segmentation) -> float:

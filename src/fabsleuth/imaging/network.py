@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
+from PIL import Image
 from scipy import ndimage
 
 from fabsleuth.core.errors import UsageError
 from fabsleuth.imaging.preprocess import Plane, resized
-from fabsleuth.imaging.segmentation import LIKELY, Segmentation
+from fabsleuth.imaging.segmentation import CERTAIN, LIKELY, Segmentation
 from fabsleuth.imaging.settings import Polarity
 from fabsleuth.store.sources import file_digest
 
@@ -62,7 +63,7 @@ class Network:
         look = self._look(grey, scale, polarity, acoustic)
         while (closer := min(1.0, scale * _zoom(look.maps[0]))) > 1.4 * scale:
             scale, look = closer, self._look(grey, closer, polarity, acoustic)
-        region, void = (resized(plane, *grey.shape) for plane in (_tidy(look.maps[0]), look.maps[1]))
+        region, void = (_enlarged(plane, grey.shape) for plane in (_tidy(*look.maps), look.maps[1]))
         kinds = None
         if look.kinds is not None:
             chances = look.kinds[[XRAY, ACOUSTIC, OTHER]].tolist()
@@ -130,6 +131,11 @@ def shipped_network() -> Network:
     return Network(SHIPPED)
 
 
+def _enlarged(plane: Plane, shape: tuple[int, ...]) -> Plane:
+    """Bilinear, since bicubic overshoot would lift faint beliefs over the threshold as slivers."""
+    return np.asarray(Image.fromarray(plane).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
+
+
 def _spans(length: int) -> list[tuple[slice, slice]]:
     """Overlapping tiles along one side, each with the part of it that is kept."""
     if length <= TILE + OVERLAP * 2:
@@ -152,12 +158,19 @@ def _zoom(region: Plane) -> float:
     return float(min(4, (BALL_SIZE if is_round else PAD_SIZE) / areas[typical] ** 0.5))
 
 
-def _tidy(region: Plane) -> Plane:
-    """Specks beside the real regions count as doubt, not as regions."""
+def _tidy(region: Plane, void: Plane) -> Plane:
+    """A void that a region encloses belongs to it. Specks beside the real regions are only possible ones."""
+    outside, count = ndimage.label(region < LIKELY)
+    enclosed = np.ones(count + 1, bool)
+    enclosed[np.r_[0, outside[0], outside[-1], outside[:, 0], outside[:, -1]]] = False
+    region = np.where(enclosed[outside], np.maximum(region, void), region)
+    del outside
     labels, count = ndimage.label(region >= LIKELY)
     if not count:
         return region
-    areas = np.bincount(labels.ravel())
-    speck = areas < max(12, 0.02 * areas[1:].max())
+    areas = np.bincount(labels[labels > 0], minlength=count + 1)
+    sure = np.bincount(labels[region >= CERTAIN], minlength=count + 1)
+    speck = (areas < max(12, 0.02 * areas.max())) | ((sure < areas / 4) & (areas < 0.2 * areas.max()))
     speck[0] = False
-    return np.where(speck[labels], LIKELY - 1, region).astype(np.uint8)
+    region[speck[labels]] = LIKELY // 2
+    return region

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import xxhash
 
+from fabsleuth.core.errors import UsageError
 from fabsleuth.core.export import to_csv
 from fabsleuth.core.finding import Artifact, Row
 from fabsleuth.imaging import memory, records, report
@@ -51,6 +52,8 @@ def inspect(lab: Lab, image: ImageFile, request: Request) -> list[Inspection]:
     """Inspect each page. The same content, inspected the same way, is measured only once."""
     settings, digest = imaging_settings(lab), file_digest(image.path)
     pages = count_pages(image.path)
+    if request.mask and pages > 1 and request.page is None:
+        raise UsageError(f"{image.name} has {pages} pages. Say which page the mask belongs to.")
     named = {label: value for label in LABELS if (value := getattr(request, label))}
     method = _method(lab, request, settings)
     results = []

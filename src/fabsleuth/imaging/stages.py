@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
+
 from fabsleuth.core.errors import FabsleuthError, UsageError
 from fabsleuth.core.run import Step
 from fabsleuth.imaging.library import ImageFile, find_image
@@ -85,11 +87,11 @@ class Stages:
                 return read_mask(mask, picture.grey.shape, given)
             segmenter = self.lab.shared(configured_segmenter)
             found = segmenter.segment(picture.grey, imaging_settings(self.lab).polarity, acoustic)
+            if given is not None:
+                found = _within(given, found, segmenter, picture.grey, acoustic)
             details.update(segmenter=segmenter.name, inverted=found.inverted, kinds=found.kinds)
             details.update(scale=round(found.scale, 3))
-            return replace(
-                found, region=found.region if given is None else given, pixel_size_um=picture.pixel_size_um
-            )
+            return replace(found, pixel_size_um=picture.pixel_size_um)
 
     def measure(
         self, found: Segmentation, rules: tuple[Rule, Rule]
@@ -100,3 +102,21 @@ class Stages:
             rule = rules[0] if mostly_round(regions) else rules[1]
             details.update(totals(regions), rule=rule.model_dump(exclude_none=True))
             return regions, rule, judge(regions, rule)
+
+
+def _within(
+    region: Plane, found: Segmentation, segmenter: Segmenter, grey: Plane, acoustic: bool
+) -> Segmentation:
+    """The voids in a given region. One that was a small part of the view gets a closer look of its own."""
+    found = replace(found, region=region)
+    rows, columns = np.flatnonzero(region.any(1)), np.flatnonzero(region.any(0))
+    if not rows.size or found.scale == 1:
+        return found
+    margin = max(32, min(np.ptp(rows), np.ptp(columns)) // 3)
+    window = tuple(slice(max(0, span[0] - margin), span[-1] + margin) for span in (rows, columns))
+    if grey[window].size > grey.size / 3:
+        return found
+    closer = segmenter.segment(grey[window], "dense_bright" if found.inverted else "dense_dark", acoustic)
+    void = np.zeros_like(grey)
+    void[window] = closer.void
+    return replace(found, void=void, scale=closer.scale)

@@ -71,7 +71,7 @@ def void_rules(lab: Lab) -> Finding:
             "a corner void": rule.corner_pct,
             "a void from side to side": rule.across_pct,
         }
-        limits = [f"{rule.total_pct:g} % of a {rule.region} in all"]
+        limits = [f"voids of {rule.total_pct:g} % in each {rule.region}"]
         limits += [f"{limit:g} % for {what}" for what, limit in single.items() if limit is not None]
-        sentences.append(f"{rule.name} allows {listing(limits)} ({rule.source})")
-    return Finding.of((rule.model_dump() for rule in rules), summary=f"Rule {'; '.join(sentences)}.")
+        sentences.append(f"Rule {rule.name} allows {listing(limits)} ({rule.source}).")
+    return Finding.of((rule.model_dump() for rule in rules), summary=" ".join(sentences))

@@ -111,7 +111,12 @@ def measure_voids(
 
 @tool()
 def analyse_errors(
-    lab: Lab, image: str, mask: str, rule: str | None = None, max_void_pct: float | None = None
+    lab: Lab,
+    image: str,
+    mask: str,
+    rule: str | None = None,
+    max_void_pct: float | None = None,
+    page: int | None = None,
 ) -> Finding:
     """Check a void mask against its image, then give the verdict or send the case to review.
 
@@ -120,5 +125,6 @@ def analyse_errors(
         mask: A file from segment_image, or any with 0 for background, 1 for region and 2 for void.
         rule: A rule that void_rules lists. By default bga for round regions, else thermal_pad.
         max_void_pct: The void share allowed in a region, in place of the rule's.
+        page: The page of a multi-page TIFF, from 1.
     """
-    return inspect_image(lab, image, rule, max_void_pct, mask=mask)
+    return inspect_image(lab, image, rule, max_void_pct, mask=mask, page=page)
