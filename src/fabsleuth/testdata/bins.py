@@ -146,7 +146,7 @@ def failing_tests(cohort: Cohort, kind: BinKind = "hard", only: int | None = Non
     return cohort.rows(
         f"""WITH fails AS (
                 SELECT test_id, part_id, good, bin, count(*) OVER (PARTITION BY part_id) AS tests_failed
-                FROM (SELECT DISTINCT f.test_id, f.part_id, p.passed AS good, p.{kind}_bin AS bin
+                FROM (SELECT f.test_id, f.part_id, p.passed AS good, p.{kind}_bin AS bin
                       FROM failures f JOIN counted p ON p.part_id = f.part_id
                       {"" if only is None else f"WHERE p.{kind}_bin = $bin"})
             )

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fabsleuth.testdata.selection import Selection
 
 T = TypeVar("T")
+Rank = Callable[[Finding], float]
 
 UNJUDGED = (
     "Yield is unknown for {}: the datalog does not say which parts passed. Load its limits, or a datalog "
@@ -36,9 +37,10 @@ _EXTENTS = """
                count(*) FILTER (WHERE is_final) AS finals,
                count(*) FILTER (WHERE is_rescreen AND is_final) AS rescreens,
                count(*) FILTER (WHERE is_first AND NOT passed) AS first_fails,
-               count(DISTINCT wafer_key) AS wafers, min(wafer) AS wafer, count(x) > 0 AS placed,
+               count(DISTINCT wafer_key) AS wafers, any_value(wafer) AS wafer, count(x) > 0 AS placed,
                count(*) - count(passed) AS unknown, count(*) AS insertions,
-               min(file) AS file, 1 + CAST(min(file) < max(file) AS INTEGER) AS files
+               min(file) FILTER (WHERE lot IS NULL) AS file,
+               count(DISTINCT file) FILTER (WHERE lot IS NULL) AS files
         FROM parts GROUP BY product, stage, lot
     ) GROUP BY product, stage ORDER BY firsts DESC, stage DESC, product
 """
@@ -195,12 +197,20 @@ def signed(selection: Selection, finding: Finding, basis: str = "") -> Finding:
     return finding.model_copy(update={"scope": scope, "sources": selection.sources()})
 
 
+def _unremarkable(finding: Finding) -> float:
+    return not any(verdict.value in ("significant", "abnormal", "fail") for verdict in finding.verdicts)
+
+
 def each(
-    items: Sequence[T], analyse: Callable[[T], Finding], cohort_of: Callable[[T], Cohort], basis: str = ""
+    items: Sequence[T],
+    analyse: Callable[[T], Finding],
+    cohort_of: Callable[[T], Cohort],
+    basis: str = "",
+    rank: Rank | None = None,
 ) -> Finding:
     """Analyse each item apart and join the findings, leading with one in which something stands out.
 
-    An item that cannot be analysed becomes a caveat, unless none can.
+    An item that cannot be analysed becomes a caveat, unless none can. With `rank`, the lowest leads.
     """
     found: list[Finding] = []
     refusals: list[str] = []
@@ -214,7 +224,7 @@ def each(
             found.append(finding)
     if not found:
         raise CannotAnswer(refusals[0])
-    found.sort(key=lambda f: not any(v.value in ("significant", "abnormal", "fail") for v in f.verdicts))
+    found.sort(key=rank or _unremarkable)
     caveats = [caveat for finding in found[:_MOST_TOLD] for caveat in finding.caveats] + refusals[:_MOST_TOLD]
     if len(found) > _MOST_TOLD:
         caveats.append(f"{len(found) - _MOST_TOLD} more products or stages are only in the rows.")
@@ -232,6 +242,10 @@ def each(
 
 
 def each_cohort(
-    selection: Selection, analyse: Callable[[Cohort], Finding], first_pass: bool = False, basis: str = ""
+    selection: Selection,
+    analyse: Callable[[Cohort], Finding],
+    first_pass: bool = False,
+    basis: str = "",
+    rank: Rank | None = None,
 ) -> Finding:
-    return each(cohorts(selection, first_pass), analyse, lambda cohort: cohort, basis)
+    return each(cohorts(selection, first_pass), analyse, lambda cohort: cohort, basis, rank)

@@ -61,3 +61,8 @@ def test_the_screen_puts_the_moving_column_first():
     p = series.order_scores(columns)
     assert (p.argmin(), p[3]) == (17, 1)
     assert p[17] * 200 < 0.01
+
+
+def test_many_columns_of_noise_over_few_lots_hold_no_discovery():
+    p = series.order_scores(np.random.default_rng(5).normal(size=(6, 20_000)))
+    assert stats.false_discovery_control(p).min() > 0.05

@@ -109,6 +109,15 @@ def test_one_bin_soft_bins_and_a_bin_that_is_not_there(lab):
         call(lab, "bin_pareto", bin=77)
 
 
+def test_the_extreme_over_all_products_leads(lab):
+    large = run("A", bins_of(90, b8=3), test_time=1.0, readings={"T": (np.arange(90), None, 900)})
+    small = run("B", bins_of(20, b8=5), product="Q", test_time=2.0, readings={"T": (np.arange(20), None, 20)})
+    write(lab, "a", large, small)
+    assert "highest for lot B" in lead(call(lab, "bin_pareto", bin=8, by="lot"))
+    assert "lot B" in lead(call(lab, "test_stats"))
+    assert "lot B" in lead(call(lab, "test_time", by="lot"))
+
+
 def test_the_test_pareto_counts_dies_not_pins(lab):
     high = np.array([9, 9, 9, 0, 0, 0])
     readings = {"LEAK:A": (high, None, 1), "LEAK:B": (high, None, 1), "IDD": ([9, 0, 0, 9, 0, 0], None, 1)}

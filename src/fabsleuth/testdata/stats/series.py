@@ -89,19 +89,21 @@ def levels(values: Floats, steps: list[int]) -> Floats:
 
 def order_scores(columns: Floats) -> Floats:
     """For each column, a bound on the chance of its clearest drift or step, for screening many series."""
-    from scipy.special import stdtr
+    from scipy.special import ndtr, stdtr
     from scipy.stats import rankdata
 
     size = len(columns)
+    varies = np.ptp(columns, axis=0) > 1e-9 * np.abs(columns[0])
     bounds = []
-    for scaled in (rankdata(columns, axis=0), columns):
+    for ranked, scaled in ((True, rankdata(columns, axis=0)), (False, columns)):
         centred = scaled - scaled.mean(axis=0)
-        spread = np.where(
-            np.ptp(columns, axis=0) > 1e-9 * np.abs(columns[0]), np.linalg.norm(centred, axis=0), np.inf
-        )
+        spread = np.where(varies, np.linalg.norm(centred, axis=0), np.inf)
         for score, looks in zip(_scores(centred.T), (1, len(_splits(size))), strict=True):
             r = score / spread
-            bounds.append(looks * 2 * stdtr(size - 2, -r * np.sqrt((size - 2) / np.maximum(1 - r**2, 1e-12))))
+            t = r * np.sqrt((size - 2) / np.maximum(1 - r**2, 1e-12))
+            # Student's t would give p = 0 for ranks in perfect order, which a few lots reach by chance.
+            tail = ndtr(-r * np.sqrt(size - 1)) if ranked else stdtr(size - 2, -t)
+            bounds.append(2 * looks * tail)
     bound: Floats = np.minimum(1, len(bounds) * np.min(bounds, axis=0))
     return bound
 

@@ -113,7 +113,16 @@ def test_time(lab: Lab, scope: Scope, by: Grouping | None = None) -> Finding:
     Args:
         by: Give them for each group.
     """
-    return each_cohort(select(lab, scope), lambda cohort: _speed(cohort, by), basis="all insertions")
+
+    def slowest(finding: Finding) -> float:
+        return float(-max(row["mean_s"] for row in finding.rows))
+
+    return each_cohort(
+        select(lab, scope),
+        lambda cohort: _speed(cohort, by),
+        basis="all insertions",
+        rank=slowest if by else None,
+    )
 
 
 def _times(cohort: Cohort, by: list[str]) -> list[Row]:

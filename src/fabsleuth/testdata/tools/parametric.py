@@ -1,5 +1,7 @@
 """Statistics, capability and distributions of parametric tests."""
 
+import math
+
 from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.core.finding import Figure, Finding, Row
 from fabsleuth.core.tool import tool
@@ -62,7 +64,13 @@ def test_stats(
     selection, settings = select(lab, scope), analysis_settings(lab)
     groups: list[str] = [by] if by else []
     if test is None:
-        return each_cohort(selection, lambda c: _ranking(c, groups, below, top, order, settings), first_pass)
+        sign = 1 if order == "lowest" else -1
+        return each_cohort(
+            selection,
+            lambda cohort: _ranking(cohort, groups, below, top, order, settings),
+            first_pass,
+            rank=lambda finding: min((sign * row["cpk"] for row in finding.rows), default=math.inf),
+        )
     found = all_measured(selection, test, first_pass, pin, _MOST_TESTS)
     tests: dict[int, list[int]] = {}
     for measured in found:

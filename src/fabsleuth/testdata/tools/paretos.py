@@ -55,7 +55,12 @@ def bin_pareto(
             return _bins_by_group(cohort, bin_kind or "hard", by, top)
         return _pareto(cohort, bin_kind, top)
 
-    return each(found_in, analyse, lambda cohort: cohort)
+    def highest_rate(finding: Finding) -> float:
+        return float(-finding.rows[0]["rate_pct"])
+
+    return each(
+        found_in, analyse, lambda cohort: cohort, rank=highest_rate if by and bin is not None else None
+    )
 
 
 def _losses(cohort: Cohort, kind: BinKind) -> tuple[list[Row], int, int]:

@@ -65,9 +65,9 @@ class _Report:
                    count(DISTINCT product) AS products, sum(unknown) AS unknown,
                    min(file) AS file, count(DISTINCT file) AS files,
                    CASE count(DISTINCT product) WHEN 1 THEN min(product) END AS product
-            FROM (SELECT stage, product, lot, wafer_key, min(wafer) AS wafer, file,
-                         count(*) - count(passed) AS unknown
-                  FROM parts GROUP BY stage, product, lot, wafer_key, file)
+            FROM (SELECT stage, product, lot, wafer_key, CASE WHEN lot IS NULL THEN file END AS file,
+                         any_value(wafer) AS wafer, count(*) - count(passed) AS unknown
+                  FROM parts GROUP BY 1, 2, 3, 4, 5)
             GROUP BY ROLLUP (stage)
         """)
         self.subjects = {extent["stage"]: describe(extent, selection.scope) for extent in extents}
@@ -102,7 +102,8 @@ class _Report:
     def total(self) -> Finding:
         lead = self.totals[0]
         if len(self.totals) == 1:
-            good = f"{lead[f'{self.prefix}good']:,} of {self.dies(lead)} passed"
+            passed, tested = lead[f"{self.prefix}good"], lead[f"{self.prefix}dies"]
+            good = f"{passed:,} of {self.dies(lead)} passed and {tested - passed:,} failed"
             stated = f"at {stage_name(lead['stage'])} is {percent(self.value(lead))}: {good}"
         else:
             stated = "is " + listing(
