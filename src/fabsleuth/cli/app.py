@@ -12,6 +12,7 @@ from fabsleuth.cli import (
     evaluate,
     inspect,
     memory,
+    report,
     runs,
     serve,
     servers,
@@ -34,6 +35,7 @@ app.command()(data.ingest)
 app.command()(ask.ask)
 app.command()(data.sql)
 app.command(context_settings=tools.FREE_OPTIONS)(tools.tool)
+app.command()(report.report)
 app.command()(inspect.inspect)
 app.command()(watch.watch)
 app.command("eval")(evaluate.evaluate)

@@ -1,0 +1,48 @@
+"""The report of one run: its question, its answer and each piece of evidence."""
+
+import re
+
+from fabsleuth.core.run import Run
+from fabsleuth.lab import Lab
+from fabsleuth.reports.document import Document, Text
+from fabsleuth.reports.draft import Draft
+
+_UNFINISHED = {
+    "running": "The run has not finished.",
+    "needs_review": "The run waits for a person's decision.",
+    "failed": "The run failed, so its answer may be incomplete.",
+}
+
+
+def run_document(lab: Lab, run: Run) -> Document:
+    draft = Draft(lab, f"Investigation report {run.id}", "")
+    draft.document.facts = {
+        "Asked": f"{run.started_at:%Y-%m-%d %H:%M %Z}".strip(),
+        "Status": run.status.replace("_", " "),
+        "Planner": run.planner,
+        "Model": run.model,
+    }
+    for item in run.evidence:
+        draft.cite_evidence(item, item.id)
+    draft.section("Question")
+    draft.add(Text(run.question))
+    draft.section("Answer")
+    hypotheses = [claim.text for claim in run.claims if claim.kind == "hypothesis"]
+    # The answer is Markdown only in its escapes, and in a last paragraph that holds any hypotheses.
+    for text in run.answer.split("\n\n")[: -1 if hypotheses else None]:
+        if text.strip():
+            draft.add(Text(re.sub(r"\\([`*<\]\\])", r"\1", text)))
+    if hypotheses:
+        draft.add(Text(f"The model's own, not from the lab's data: {' '.join(hypotheses)}", "hypothesis"))
+    if run.status in _UNFINISHED:
+        draft.gap(_UNFINISHED[run.status])
+    draft.note(run.notices)
+    for item in run.evidence:
+        draft.section(f"{item.id} {item.tool.replace('_', ' ').capitalize()}")
+        # The answer has already said most of what the findings say.
+        unsaid = item.model_copy(deep=True)
+        first, *rest = item.finding.summary.split("\n\n")
+        said = " ".join(claim.text for claim in run.claims)
+        unsaid.finding.summary = "\n\n".join([first, *(t for t in rest if " ".join(t.split()) not in said)])
+        draft.finding(unsaid, role="hypothesis" if item.finding.causes else "body")
+    return draft.document
