@@ -18,6 +18,7 @@ from fabsleuth.core.tool import Tool, all_tools, find_tool
 from fabsleuth.lab import Lab
 from fabsleuth.store import source_list
 from fabsleuth.store.accounts import Accounts
+from fabsleuth.store.ratings import Ratings
 from fabsleuth.store.reviews import Decision, NeedsReview, ReviewQueue
 
 if TYPE_CHECKING:
@@ -75,6 +76,7 @@ class Workspace:
         conversation: str | None = None,
         dry_run: bool = False,
         on_step: Callable[[Step], None] | None = None,
+        on_start: Callable[[Run], None] | None = None,
     ) -> Run:
         """Answer a question. Pass an earlier run's `conversation` to ask a follow-up."""
         from fabsleuth.agent import answering
@@ -83,7 +85,13 @@ class Workspace:
             self.lab,
             settings=self.lab.settings.override(model=model, agent={"dry_run": True} if dry_run else None),
         )
-        return answering.ask(lab, question, planner, conversation, on_step)
+        return answering.ask(lab, question, planner, conversation, on_step, on_start)
+
+    def cancel(self, run_id: str) -> Run:
+        """End a run that is under way. `ask` gives its id to `on_start`."""
+        from fabsleuth.agent import answering
+
+        return answering.cancel(self.lab, run_id)
 
     def sql(self, query: str) -> list[Row]:
         """The rows of one read-only SELECT on the test data."""
@@ -107,10 +115,20 @@ class Workspace:
         return answering.request_call(self.lab, name, arguments)
 
     def confined(self) -> Workspace:
-        """This workspace for a remote caller or a model, who may name only its files and `[access] folders`."""
+        """This workspace for a remote caller or a model, who may name no file outside it but `[access]`'s."""
         view = copy.copy(self)
         view.lab = replace(self.lab, readable=())
         return view
+
+    def using(self, **settings: Any) -> Workspace:
+        """This workspace with other settings, such as `agent={"few_shot": True}`."""
+        view = copy.copy(self)
+        view.lab = replace(self.lab, settings=self.lab.settings.override(**settings))
+        return view
+
+    @property
+    def ratings(self) -> Ratings:
+        return Ratings(self.lab.database)
 
     @property
     def accounts(self) -> Accounts:

@@ -21,6 +21,11 @@ from fabsleuth.store.runs import Runs
 
 LONGEST_QUESTION = 4000
 _ONE_CALL = "call"
+CANCELLED = "The run was cancelled."
+
+
+class _Cancelled(BaseException):
+    """Not an Exception, so that no planner or tool takes it for a failure to recover from."""
 
 
 def ask(
@@ -29,6 +34,7 @@ def ask(
     planner: str | None = None,
     conversation: str | None = None,
     on_step: Callable[[Step], None] | None = None,
+    on_start: Callable[[Run], None] | None = None,
 ) -> Run:
     question = question.strip()
     if not 0 < len(question) <= LONGEST_QUESTION:
@@ -44,11 +50,35 @@ def ask(
     runs = Runs(lab.database)
     earlier = runs.recent(1, conversation) if conversation else []
     run = _new_run(question, planner, str(endpoint or "none"), conversation)
-    executor = Executor(lab, run, State(), on_step)
+
+    def after(step: Step) -> None:
+        if run.id in lab.shared(_cancelled):
+            raise _Cancelled
+        if on_step:
+            on_step(step)
+
+    executor = Executor(lab, run, State(settings=settings.model_dump(mode="json")), after)
     previous = (runs.get(earlier[0].id), State(**runs.state(earlier[0].id)).linked) if earlier else None
     executor.state.linked = link(executor.lab, question, previous)
     executor.save()
+    if on_start:
+        on_start(run.model_copy(deep=True))
     return _carry_out(executor)
+
+
+def cancel(lab: Lab, run_id: str) -> Run:
+    """End a run at once. If this process is working on it, the call under way is its last."""
+    runs = Runs(lab.database)
+    run = runs.get(run_id)
+    if run.status == "running":
+        lab.shared(_cancelled).add(run_id)
+        run.status, run.answer = "failed", CANCELLED
+        runs.save(run, runs.state(run_id))
+    return run
+
+
+def _cancelled(_lab: Lab) -> set[str]:
+    return set()
 
 
 def request_call(lab: Lab, name: str, arguments: dict[str, Any]) -> Run:
@@ -102,6 +132,8 @@ def _carry_out(executor: Executor) -> Run:
     except NeedsReview as waiting:
         run.status, run.ticket = "needs_review", waiting.ticket.id
         run.answer = f"{waiting.finding.summary}\n\nDecide with `fabsleuth review resolve {run.ticket}`."
+    except _Cancelled:
+        run.status, run.answer = "failed", CANCELLED
     except BaseException as error:
         run.status = "failed"
         run.answer = f"The run failed: {str(error) or type(error).__name__}"

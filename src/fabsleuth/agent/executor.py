@@ -56,12 +56,16 @@ class State(BaseModel):
 
     Attributes:
         waiting: The call at which the run was suspended.
+        deliberate: The evidence that a model asked for by native calls, having seen the opening's.
         planner: Whatever a planner needs to carry on in another process.
+        settings: `[agent]` as it was for this question.
     """
 
     linked: Linked = Linked()
     waiting: Call | None = None
+    deliberate: list[str] = []
     planner: dict[str, Any] = {}
+    settings: dict[str, Any] = {}
 
 
 class Executor:
