@@ -63,6 +63,14 @@ def test_a_capable_models_calls_run_and_its_sentences_are_the_answer(ask, small_
     assert "yield_summary" in [tool["function"]["name"] for tool in server.requests[0]["tools"]]
 
 
+def test_a_models_own_query_leads_where_it_goes_past_the_opening(ask, small_lab):
+    query = "SELECT count(*) AS n FROM parts WHERE lot = 'A102' AND is_final AND x < 10"
+    sentence = f"Lot A102 has {small_lab[0].sql(query)[0]['n']} dies with x below 10 [E2]."
+    with ModelServer(Call("sql", {"query": query}), sentence) as server:
+        run = ask(f"{QUESTION[:-1]}, with x below 10?", server)
+    assert run.answer.startswith(sentence.replace("E2", run.evidence[-1].id))
+
+
 def test_a_failed_sentence_goes_back_once(ask, true_yield, small_lab):
     with ModelServer("The yield is 12.3 % [E1].", f"That lot reached {true_yield} [E1].") as server:
         run = ask(QUESTION, server)

@@ -21,6 +21,9 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
     cited = {name for claim in facts for name in claim.evidence}
     opened = {item.id for item in opening.evidence}
     later = [item for item in run.evidence if item.id not in opened]
+    # A recognised question's finding leads, unless a model that calls tools natively went past it.
+    overruled = bool(facts and set(facts[0].evidence) & set(executor.state.deliberate))
+    opening_leads = opening.confident and not overruled
 
     if facts:
         from fabsleuth.agent.planners.conclusion import verifier
@@ -28,7 +31,7 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
         # What the opening found is never lost: it is added where the model's sentences leave it out.
         repeats = verifier(executor).repeats
         missed = [item for item in opening.leading if not repeats(facts, _summary(item)[0][0].text)]
-        leading = missed if opening.confident else []
+        leading = missed if opening_leads else []
         rest = _summaries([item for item in opening.evidence if item not in leading], [])
         paragraphs = [
             *_summaries(leading, leading),
@@ -42,7 +45,7 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
         paragraphs = _summaries(used, opening.leading or used[:1])
 
     paragraphs = _without_repeats(paragraphs)
-    refused = opening.refusal if opening.refusal and (opening.confident or not paragraphs) else None
+    refused = opening.refusal if opening.refusal and (opening_leads or not paragraphs) else None
     if not paragraphs and not refused:
         refused = "The lab's data and tools do not answer this."
     caveats = [
@@ -53,6 +56,8 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
     paragraphs = _without_repeats([*paragraphs, caveats])
     scopes = dict.fromkeys(item.finding.scope.rstrip(".") for item in used if item.finding.scope)
     reading = [*([f"Read as: {'; '.join(scopes)}."] if scopes else []), *opening.notes]
+    if overruled and opening.confident and opening.refusal:
+        reading.append(f"The built-in analysis said: {opening.refusal}")
 
     blocks = [escape(refused or ""), *(_paragraph(claims, n == 0) for n, claims in enumerate(paragraphs))]
     blocks.append(escape(" ".join(reading)))

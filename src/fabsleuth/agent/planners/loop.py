@@ -179,6 +179,7 @@ class Loop:
         if len(evidence) == before:
             seen = observation(result, 150)
             return Observed(call, f"That call was already made. Its result is {result.id}:\n{seen}")
+        self.executor.state.deliberate += [result.id] if self._native else []
         return Observed(call, result, progress=True)
 
     def _recall(self, call: ToolCall, arguments: dict[str, Any], evidence: Sequence[Evidence]) -> Observed:

@@ -136,6 +136,7 @@ class Verifier:
             return self._unsupported_denial(text, supports)
         return (
             judgements.wrong_conclusion(text, supports, self._reader, self._root)
+            or judgements.unsupported_opinion(clauses, supports)
             or judgements.unsupported_words(clauses, judgements.stems(f"{found} {self._question}"))
             or (self._objection(text) if cue("advice").search(text) else None)
         )

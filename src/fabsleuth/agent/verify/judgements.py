@@ -32,6 +32,18 @@ def unsupported_words(clauses: Sequence[Clause], known: set[str]) -> str | None:
     return None
 
 
+def unsupported_opinion(clauses: Sequence[Clause], supports: Sequence[Support]) -> str | None:
+    """ "The yield is high" has no figure or name to check, so a finding must have said so."""
+    said = stems(" ".join(text for support in supports for text in support.sentences))
+    has_names = any(clause.names for clause in clauses)
+    for clause in clauses:
+        opinion = cue("opinion").search(clause.prose)
+        is_statement = re.search(r"(?i)\b(is|are|was|were|looks?|seems?)\b", clause.prose)
+        if opinion and is_statement and not (has_names or clause.numbers or stems(opinion[0]) <= said):
+            return f'the evidence does not call it "{opinion[0]}"'
+    return None
+
+
 def stated_verdicts(text: str) -> set[str]:
     stated = set()
     for verdict, about in WORDS["verdicts"].items():
@@ -151,6 +163,10 @@ def holds_as_threshold(number: Number, owners: set[str], supports: Sequence[Supp
         return bool(re.search(r"(?i)\b(last|top|at|not|of|from|to) $", number.before)) and not number.percent
     negated = bool(cue("negation").search(number.before))
     for support in supports:
+        sign = "<" if side == "less" else ">"
+        bounds = re.findall(rf"{sign}=?\s*(-?\d+\.?\d*)", support.evidence.arguments.get("query", ""))
+        if support.evidence.tool == "sql" and number.value in map(float, bounds):
+            return True
         names = owners - support.subject
         values = [
             value for row_names, value in _column_values(support, None)[1] if not names or row_names & names

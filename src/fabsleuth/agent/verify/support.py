@@ -28,6 +28,7 @@ class Cell:
     share: bool
     unit: str = ""
     column: str | None = None
+    is_total: bool = False
 
 
 def phrases(evidence: Sequence[Evidence]) -> set[str]:
@@ -138,7 +139,8 @@ class Support:
                     computed = self.evidence.tool in ("sql", "calculate") and isinstance(value, float)
                     share = computed or bool(_SHARE_COLUMN.search(column))
                     unit = str(row.get("unit") or column.rpartition("_")[2])
-                    yield Cell(value, owners, column, share, unit, column)
+                    is_total = "good" in row and column.endswith("dies")
+                    yield Cell(value, owners, column, share, unit, column, is_total)
 
     def _prose_cells(self, texts: list[str]) -> Iterator[Cell]:
         for sentence in texts:
@@ -148,7 +150,8 @@ class Support:
                     options = possible_owners(clauses, position, number)
                     for owners in options if clause.names else options[-1:]:
                         label = f"{number.before} # {number.after}"
-                        yield Cell(number.value * number.scale, frozenset(owners), label, number.percent)
+                        value, is_total = number.value * number.scale, _is_denominator(number)
+                        yield Cell(value, frozenset(owners), label, number.percent, is_total=is_total)
 
 
 def possible_owners(clauses: list[Clause], position: int, number: Number) -> list[set[str]]:
@@ -180,14 +183,26 @@ def _measures(family: str, label: str) -> set[str]:
     return {kind for kind, words in WORDS["measures"][family].items() if cue(words).search(label)}
 
 
+def _is_denominator(number: Number) -> bool:
+    """As the second figure in "1,389 of 1,456 dies passed", which counts the failing dies too."""
+    is_qualified = _measures("outcome", " ".join(number.after.split()[:1]))
+    return bool(re.search(r"(#|\bof( the)?|/) ?$", number.before)) and not number.percent and not is_qualified
+
+
 def _same_measure(number: Number, label: str, cell: Cell) -> bool:
+    if (
+        cell.is_total
+        and not _is_denominator(number)
+        and _measures("outcome", " ".join(number.after.split()[:2]))
+    ):
+        return False
     for family in WORDS["measures"]:
         claimed, found = _measures(family, label), _measures(family, cell.label)
         if family == "thing":
             counted = cell.label if cell.column else cell.label.partition(" # ")[2][:16]
             claimed = set() if number.percent else _measures(family, number.after[:16])
             found = _measures(family, counted)
-        if family == "attempt" and not claimed and "yield" in label:
+        if family == "attempt" and not claimed and "yield" in label and not number.before.endswith("from "):
             claimed = {"final"}
         if claimed and found and not claimed & found:
             return False
