@@ -153,9 +153,8 @@ def _standing(explanation: Explanation, column: int | None) -> str:
     text = f"{population.name(asked)} {level}"
 
     if not _compared(loss):
-        text += (
-            f"{_lost_to(loss, column)}. No other lot {_of_product(population)} is loaded to compare it with"
-        )
+        text += _lost_to(loss, column).replace(", ", ", with its loss ", 1)
+        text += f". No other lot {_of_product(population)} is loaded to compare it with"
         if population.dies.sum() < _FEWEST_DIES:
             text += f", and {population.cohort.count(int(population.dies.sum()))} cannot show a cause"
         elif not explanation.causes:
