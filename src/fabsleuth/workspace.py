@@ -22,6 +22,7 @@ from fabsleuth.store.ratings import Ratings
 from fabsleuth.store.reviews import Decision, NeedsReview, ReviewQueue
 
 if TYPE_CHECKING:
+    from fabsleuth.agent.teaching.workflows import Workflows
     from fabsleuth.core.run import Run, Step
     from fabsleuth.store.runs import Runs
 
@@ -142,6 +143,12 @@ class Workspace:
         from fabsleuth.store.runs import Runs
 
         return Runs(self.lab.database)
+
+    @property
+    def workflows(self) -> Workflows:
+        from fabsleuth.agent.teaching.workflows import Workflows
+
+        return Workflows(self.lab)
 
     @property
     def reviews(self) -> ReviewQueue:

@@ -42,6 +42,8 @@ class Settings(BaseSettings):
     columns: dict[str, Any] = {}
     testdata: dict[str, Any] = {}
     sql: dict[str, Any] = {}
+    graph: dict[str, Any] = {}
+    teaching: dict[str, Any] = {}
     search: dict[str, Any] = {}
     connectors: dict[str, Any] = {}
     diagnosis: dict[str, Any] = {}

@@ -1,0 +1,221 @@
+"""Turns the names in a workflow written for one question into parameters, and fills them for another.
+
+In a written query, `$lots` stands for all the lots that a question names and `$lots.2` for the second.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from fabsleuth.agent.linked import Linked
+from fabsleuth.agent.workflows.workflow import Workflow, WorkflowStep
+from fabsleuth.core.errors import CannotAnswer
+from fabsleuth.core.tool import all_tools
+from fabsleuth.core.wording import count
+from fabsleuth.store.warehouse import literal
+from fabsleuth.testdata.names import wafer_key
+
+_TEXT = {"sql": r"'(?:[^']|'')*'", "cypher": r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""}
+QUERY_TOOLS = tuple(_TEXT)
+_LIST = {"sql": "IN ({})", "cypher": "IN [{}]"}
+_NUMBER = r"(?<![\w.$])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?(?![\w.])"
+_PARAMETER = r"\$([a-z_]+)(?:\.([1-9]\d*))?"
+# Slots that say how to present an answer. A step keeps its own value for these.
+_FORM = {"by", "order", "first_pass", "bin_kind", "top"}
+_FREE_TEXT = ("query", "findings", "question")
+# A number or a wafer's key is a parameter only after the words that compare it.
+_CONTEXT = {
+    "bin": "bin",
+    "other_bin": "bin",
+    "sites": "site",
+    "wafers": "wafer",
+    "temperatures": "temp",
+    "test": "number",
+    "x": r"\bx\b",
+    "y": r"\by\b",
+    "below": "<",
+    "above": ">",
+    "top": "limit",
+    "last_lots": "limit",
+}
+
+
+def generalised(workflow: Workflow, linked: Linked, question: str) -> Workflow:
+    """The workflow with what the question named replaced by parameters. Doing it twice changes nothing."""
+    return workflow.model_copy(update={"steps": [_step(step, linked, question) for step in workflow.steps]})
+
+
+def fixed_names(workflow: Workflow, linked: Linked) -> list[str]:
+    """Names from the question that a step still holds, so that it would always answer about them."""
+    written = json.dumps([step.arguments for step in workflow.steps], ensure_ascii=False)
+    return [
+        value
+        for slot, values in linked.slots.items()
+        for value in _listed(values)
+        if slot not in (*_FORM, "stage", "wafers")
+        and isinstance(value, str)
+        and not value.isdecimal()
+        and re.search(rf"(?i)(?<![^\W_]){re.escape(value)}(?![^\W_])", written)
+    ]
+
+
+def bound(workflow: Workflow, linked: Linked) -> Workflow:
+    """The workflow with its parameters filled from a question. Raises CannotAnswer if they cannot be."""
+    used: dict[str, set[int]] = {}
+    steps = [_filled(step, linked, used) for step in workflow.steps]
+    for slot, places in used.items():
+        if 0 not in places and len(_listed(linked.slots[slot])) > max(places):
+            raise CannotAnswer(
+                f"The workflow {workflow.name} takes {count(max(places), _noun(slot))} at a time."
+            )
+    if any(step.tool in QUERY_TOOLS for step in steps):
+        if message := next(iter(linked.unknown.values()), None) if "lots" in linked.unknown else None:
+            raise CannotAnswer(message)
+        taken = {str(value) for slot in used for value in _listed(linked.slots[slot])}
+        taken |= {
+            str(value) for step in steps if step.tool not in QUERY_TOOLS for value in _taken(step, linked)
+        }
+        stray = _numbers(linked.masked) - _numbers(" ".join([*workflow.examples, *taken]))
+        if stray:
+            raise CannotAnswer(
+                f"The query of the workflow {workflow.name} has no parameter for {min(stray):g}. "
+                f'It was confirmed for "{workflow.examples[0]}".'
+            )
+    return workflow.model_copy(update={"steps": steps})
+
+
+def _step(step: WorkflowStep, linked: Linked, question: str) -> WorkflowStep:
+    tool = all_tools().get(step.tool or "")
+    if tool is None:
+        return step
+    arguments = {tool.argument_named(name): value for name, value in step.arguments.items()}
+    ignore = set(step.ignore)
+    if tool.name in QUERY_TOOLS:
+        arguments["query"] = _parameterised(str(arguments["query"]), tool.name, linked)
+        return step.model_copy(update={"arguments": arguments})
+    # Evidence is numbered anew in each run.
+    arguments.pop("evidence", None)
+    for name, value in arguments.items():
+        given, named = _keys(value), _keys(linked.slots.get(name))
+        if str(value).startswith("$"):
+            continue
+        if name in _FREE_TEXT:
+            own, asked = (set(re.findall(r"\w+", text.casefold())) for text in (str(value), question))
+            arguments[name] = "$question" if len(own & asked) > len(own) / 2 else value
+        elif name in _FORM:
+            ignore |= {name} if given != named and (named or name == "by") else set()
+        elif named and given == named:
+            arguments[name] = f"${name}"
+        elif len(given) == 1 and given[0] in named:
+            arguments[name] = f"${name}.{named.index(given[0]) + 1}"
+            ignore.add(name)
+        elif source := next((slot for slot in _kin(name) if given == _keys(linked.slots.get(slot))), None):
+            arguments[name] = f"${source}"
+        elif named:
+            ignore.add(name)
+    # What one step asked for, such as a grouping or a threshold, must not reach the others.
+    shaping = {*_FORM, "below", "above", "bin", "test"}
+    ignore |= (shaping & linked.slots.keys() & tool.arguments.model_fields.keys()) - arguments.keys()
+    return step.model_copy(update={"arguments": arguments, "ignore": sorted(ignore)})
+
+
+def _parameterised(query: str, language: str, linked: Linked) -> str:
+    def parameter(found: re.Match[str]) -> str:
+        is_text = found[0][0] in "'\""
+        value = found[0][1:-1].replace("''", "'") if is_text else found[0]
+        before = re.split(r"(?i)\b(?:and|or|where|having|when|from)\b", query[: found.start()])[-1]
+        if not is_text and not re.search(r"(?i)(?:[<>=:]|\blimit|\bin\s*[(\[][\d\s,]*)\s*$", before):
+            return found[0]
+        for slot, values in linked.slots.items():
+            keys = _keys(_in_query(slot, values))
+            if slot in _FORM - {"top"} or (key := _keys(value)[0]) not in keys:
+                continue
+            if (is_text and not value.isdecimal()) or re.search(
+                _CONTEXT.get(slot, _noun(slot)), before[-40:], re.IGNORECASE
+            ):
+                return f"${slot}.{keys.index(key) + 1}" if isinstance(values, list) else f"${slot}"
+        return found[0]
+
+    query = re.sub(rf"{_TEXT[language]}|{_NUMBER}", parameter, query, flags=re.IGNORECASE)
+    for slot, values in linked.slots.items():
+        if isinstance(values, list):
+            every = r"\s*,\s*".join(rf"\${slot}\.{n}" for n in range(1, len(values) + 1))
+            alone = rf"|\s*(?<![<>!])=\s*{every}\b" if len(values) == 1 else ""
+            whole = f" {_LIST[language].format(f'${slot}')}"
+            query = re.sub(rf"(?i)\s+in\s*[(\[]\s*{every}\s*[)\]]{alone}", whole, query)
+    return query
+
+
+def _filled(step: WorkflowStep, linked: Linked, used: dict[str, set[int]]) -> WorkflowStep:
+    slots: set[str] = set()
+
+    def values_of(found: re.Match[str]) -> list[Any]:
+        slot, place = found[1], int(found[2] or 0)
+        values = _listed(linked.slots.get(slot))
+        if slot in linked.unknown or len(values) < max(1, place):
+            which = f"Which {'other ' if values else ''}{_noun(slot)} do you mean? Name it in the question."
+            raise CannotAnswer(linked.unknown.get(slot, which))
+        used.setdefault(slot, set()).add(place)
+        slots.add(slot)
+        return values[place - 1 : place] if place else values
+
+    def quoted(found: re.Match[str]) -> str:
+        if found[1] is None:
+            return found[0]
+        return ", ".join(_constant(value, language) for value in _in_query(found[1], values_of(found)))
+
+    arguments, language = dict(step.arguments), step.tool or ""
+    if language in QUERY_TOOLS:
+        query = str(arguments.get("query", ""))
+        arguments["query"] = re.sub(rf"{_TEXT[language]}|{_PARAMETER}", quoted, query)
+        if "wafers" in slots and "lots" not in slots and any("/" in w for w in linked.slots["wafers"]):
+            raise CannotAnswer("The workflow's query selects wafers by number, in every lot.")
+    for name, value in step.arguments.items():
+        if (found := re.fullmatch(_PARAMETER, str(value))) and found[2]:
+            arguments[name] = values_of(found)[0]
+    return step.model_copy(update={"arguments": arguments, "ignore": sorted({*step.ignore, *slots})})
+
+
+def _constant(value: Any, language: str) -> str:
+    if isinstance(value, int | float):
+        return f"({value!r})" if value < 0 else repr(value)
+    if language == "sql":
+        return literal(str(value))
+    return "'" + str(value).replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def _in_query(slot: str, values: Any) -> list[Any]:
+    """A query compares `wafer_key`, where a tool takes a wafer in any spelling."""
+    if slot != "wafers":
+        return _listed(values)
+    return [wafer_key(wafer, lot) for lot, _, wafer in (str(v).rpartition("/") for v in _listed(values))]
+
+
+def _taken(step: WorkflowStep, linked: Linked) -> Iterator[Any]:
+    tool = all_tools().get(step.tool or "")
+    for slot, values in linked.slots.items():
+        if tool and slot in tool.arguments.model_fields and slot not in step.ignore:
+            yield from _listed(values)
+
+
+def _kin(name: str) -> list[str]:
+    return [f"{name}s", f"other_{name}", name.removeprefix("other_")]
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _keys(value: Any) -> list[str]:
+    """Values as they are compared: 85, 85.0 and "85" are one, and letter case does not count."""
+    return [re.sub(r"^(-?\d+)\.0+$", r"\1", str(item).casefold()) for item in _listed(value)]
+
+
+def _numbers(text: str) -> set[float]:
+    return {float(number) for number in re.findall(r"(?<![\w.])\d+(?:\.\d+)?", text)}
+
+
+def _noun(slot: str) -> str:
+    nouns = {"below": "upper bound", "above": "lower bound", "since": "period", "until": "period"}
+    return nouns.get(slot) or slot.removesuffix("s").replace("_", " ")
