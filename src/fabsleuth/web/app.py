@@ -1,25 +1,116 @@
-"""Puts the web app together."""
+"""Puts the web app together: pages, REST and MCP, behind the gate."""
 
-from fastapi import Body, FastAPI, Request
-from starlette.responses import JSONResponse
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+from importlib import metadata
+
+import anyio
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.types import ASGIApp
 
-from fabsleuth.core.errors import FabsleuthError
-from fabsleuth.core.run import Run
+from fabsleuth.core.errors import CannotAnswer, FabsleuthError, InputError, Unavailable, UsageError
+from fabsleuth.lab import AccessSettings
+from fabsleuth.mcp.server import http_app
 from fabsleuth.serving.server import guarded
+from fabsleuth.web import login
+from fabsleuth.web.api import data, files, reviews, runs, tools
+from fabsleuth.web.asking import Asking
+from fabsleuth.web.headers import with_headers
+from fabsleuth.web.pages import ask, inspection, jobs, yields
+from fabsleuth.web.pages import data as data_pages
+from fabsleuth.web.pages import tools as tool_pages
+from fabsleuth.web.rendering import render
 from fabsleuth.workspace import Workspace
 
+LARGEST_BODY = 2**20
+# Tools and MCP questions that wait for a model each hold a thread, and pages must still get one.
+THREADS = 400
+_STATUS = {UsageError: 400, CannotAnswer: 404, InputError: 422, Unavailable: 503}
 
-def web_app(opened: Workspace, host: str) -> ASGIApp:
-    app = FastAPI(title="fabsleuth", docs_url=None, redoc_url=None)
-    workspace = opened.confined()
+_log = logging.getLogger(__name__)
 
-    @app.post("/api/ask")
-    def ask(question: str = Body(embed=True)) -> Run:
-        return workspace.ask(question)
 
-    @app.exception_handler(FabsleuthError)
-    def refused(request: Request, error: FabsleuthError) -> JSONResponse:
-        return JSONResponse({"error": str(error)}, 400)
+def web_app(workspace: Workspace, host: str) -> ASGIApp:
+    return with_headers(guarded(routed_app(workspace), workspace, host))
 
-    return guarded(app, opened, host)
+
+def routed_app(opened: Workspace) -> FastAPI:
+    """The routes alone. They rely on the gate to say who is calling."""
+    workspace, mcp = opened.confined(), http_app(opened)
+
+    @asynccontextmanager
+    async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
+        anyio.to_thread.current_default_thread_limiter().total_tokens = THREADS
+        warming = asyncio.create_task(anyio.to_thread.run_sync(_warm_up, workspace))
+        async with mcp.router.lifespan_context(mcp):
+            yield
+        workspace.lab.shared(Asking).cancel_all(workspace)
+        await warming
+
+    app = FastAPI(
+        title="fabsleuth",
+        version=metadata.version("fabsleuth"),
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
+        max_body_size=LARGEST_BODY,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.workspace = workspace
+    for api in (runs, tools, data, reviews, files):
+        app.include_router(api.router)
+    megabytes = workspace.lab.settings.section("access", AccessSettings).upload_megabytes
+    app.include_router(data.upload_router, max_body_size=megabytes * 2**20)
+    for page in (login, ask, yields, jobs, inspection, data_pages, tool_pages):
+        app.include_router(page.router, include_in_schema=False)
+    app.router.routes.extend(mcp.routes)
+    app.add_route("/static/vega.js", _chart_library, include_in_schema=False)
+    app.mount("/static", StaticFiles(packages=[("fabsleuth.web", "static")]))
+    app.add_middleware(GZipMiddleware, minimum_size=50_000, compresslevel=1)
+    for kind in (FabsleuthError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+    return app
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    headers = None
+    if isinstance(error, HTTPException):
+        status, message, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, RequestValidationError):
+        status = 422
+        message = "; ".join(f"{item['loc'][-1]}: {item['msg']}" for item in error.errors())
+    else:
+        status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400)
+        message = str(error)
+    if "text/html" in request.headers.get("accept", ""):
+        return render(request, "error.html", status, message=message, code=status)
+    return JSONResponse({"error": message.encode(errors="replace").decode()}, status, headers)
+
+
+def _chart_library(_request: Request) -> Response:
+    return Response(_bundle(), media_type="text/javascript", headers={"Cache-Control": "max-age=86400"})
+
+
+@cache
+def _bundle() -> str:
+    import vl_convert
+
+    return vl_convert.javascript_bundle()
+
+
+def _warm_up(workspace: Workspace) -> None:
+    """Do at the start what the first visitor would otherwise wait for."""
+    try:
+        runs.list_examples(workspace)
+        yields.overview(workspace)
+        _bundle()
+    except FabsleuthError as error:
+        _log.warning("%s", error)

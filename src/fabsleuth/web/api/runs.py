@@ -1,0 +1,143 @@
+"""Questions and their runs."""
+
+import asyncio
+from collections.abc import AsyncIterable
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+
+from fabsleuth import reports
+from fabsleuth.agent.workflows.library import library
+from fabsleuth.agent.workflows.suggestions import example_questions
+from fabsleuth.core.errors import UsageError
+from fabsleuth.core.run import Evidence, Run, Step
+from fabsleuth.reports.document import Form
+from fabsleuth.store.ratings import Opinion, Rating
+from fabsleuth.web.access import VIEWER, Opened
+from fabsleuth.web.api.files import RowsForm, download, download_rows
+from fabsleuth.web.asking import Asking, Question
+from fabsleuth.web.choices import Choices, offered
+
+POLL_SECONDS = 0.15
+_FIRST_EXAMPLES = "excursion trend commonality wafer_patterns distribution precedents next_steps void_trend"
+
+router = APIRouter(prefix="/api", tags=["Questions"], dependencies=VIEWER)
+
+
+def _run(workspace: Opened, run_id: str) -> Run:
+    try:
+        return workspace.runs.get(run_id)
+    except UsageError:
+        raise HTTPException(404, f"There is no run {run_id}.") from None
+
+
+StoredRun = Annotated[Run, Depends(_run)]
+
+
+def _evidence(run: StoredRun, name: str) -> Evidence:
+    for item in run.evidence:
+        if item.id == name:
+            return item
+    raise HTTPException(404, f"Run {run.id} has no evidence {name}.")
+
+
+StoredEvidence = Annotated[Evidence, Depends(_evidence)]
+
+
+@router.post("/ask")
+async def ask(workspace: Opened, asked: Question) -> Run:
+    """Answer a question."""
+    _, ended = workspace.lab.shared(Asking).start(workspace, asked)
+    return await asyncio.wrap_future(ended)
+
+
+@router.post("/runs", status_code=202)
+async def start_run(workspace: Opened, asked: Question) -> Run:
+    """Start on a question and return at once. The run's events tell the rest."""
+    started, _ = workspace.lab.shared(Asking).start(workspace, asked)
+    return await asyncio.wrap_future(started)
+
+
+@router.get("/runs")
+def list_runs(
+    workspace: Opened, limit: Annotated[int, Query(ge=1, le=1000)] = 20, conversation: str | None = None
+) -> list[Run]:
+    """The latest runs, without their evidence."""
+    return workspace.runs.recent(limit, conversation)
+
+
+@router.get("/runs/{run_id}")
+def get_run(run: StoredRun) -> Run:
+    """A run with its evidence."""
+    return run
+
+
+@router.get("/runs/{run_id}/steps")
+def get_steps(workspace: Opened, run: StoredRun) -> list[Step]:
+    """What a run has done so far."""
+    return workspace.runs.steps(run.id)
+
+
+@router.get("/runs/{run_id}/events", response_class=EventSourceResponse)
+async def run_events(
+    workspace: Opened, run: StoredRun, last_event_id: Annotated[int, Header(ge=0)] = 0
+) -> AsyncIterable[ServerSentEvent]:
+    """Server-sent events: a `step` for each step from the first, then one `run` when it has ended."""
+    sent = last_event_id
+    while True:
+        for step in (await run_in_threadpool(workspace.runs.steps, run.id))[sent:]:
+            sent += 1
+            yield ServerSentEvent(event="step", id=str(sent), data=step)
+        if run.status != "running":
+            yield ServerSentEvent(event="run", data=run)
+            return
+        await asyncio.sleep(POLL_SECONDS)
+        run = await run_in_threadpool(workspace.runs.get, run.id)
+
+
+@router.post("/runs/{run_id}/cancel")
+def cancel_run(workspace: Opened, run: StoredRun) -> Run:
+    """End a run that is under way."""
+    return workspace.cancel(run.id)
+
+
+@router.get("/runs/{run_id}/report")
+def run_report(workspace: Opened, run: StoredRun, form: Form = "html") -> Response:
+    """The run as a report."""
+    return download(f"run-{run.id}.{form}", reports.run_report(workspace.lab, run, form))
+
+
+@router.get("/runs/{run_id}/evidence/{name}/rows")
+def evidence_rows(evidence: StoredEvidence, form: RowsForm = "csv") -> Response:
+    """The rows of one piece of evidence as a file."""
+    return download_rows(evidence.tool, evidence.finding.rows, form)
+
+
+@router.post("/runs/{run_id}/ratings", status_code=201)
+def rate_run(workspace: Opened, run: StoredRun, opinion: Opinion) -> Rating:
+    """Rate an answer from 1 to 5. Who rated it is not kept."""
+    return workspace.ratings.add(run.id, opinion)
+
+
+@router.get("/ratings")
+def list_ratings(workspace: Opened, limit: Annotated[int, Query(ge=1, le=10_000)] = 100) -> list[Rating]:
+    """The latest ratings, each with the configuration that gave the answer."""
+    return workspace.ratings.recent(limit)
+
+
+@router.get("/choices")
+def list_choices(workspace: Opened) -> Choices:
+    """The planners, models and kinds of retrieval that a question may ask for."""
+    return offered(workspace.lab.settings)
+
+
+@router.get("/examples")
+def list_examples(workspace: Opened) -> list[str]:
+    """Questions that the loaded data can answer."""
+    workflows = library(workspace.lab).workflows
+    first = [name for name in _FIRST_EXAMPLES.split() if name in workflows]
+    return example_questions(
+        workspace.lab, [workflows[name] for name in dict.fromkeys([*first, *workflows])], 8
+    )
