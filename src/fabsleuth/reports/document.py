@@ -75,8 +75,9 @@ class Document:
 
     def gaps(self) -> list[tuple[str, str]]:
         """Where each gap is, and what it asks for."""
-        missing = [label for label, value in self.facts.items() if value is None]
-        head = [("Heading", f"Not recorded: {', '.join(missing).lower()}.")] if missing else []
+        head = [
+            ("Job details", f"{label}: not recorded.") for label, fact in self.facts.items() if fact is None
+        ]
         return head + [
             (section.title, block.text)
             for section in self.sections

@@ -4,14 +4,12 @@ import re
 import tomllib
 from functools import cache
 from importlib.resources import files
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
-from fabsleuth.core.errors import FabsleuthError
-from fabsleuth.core.finding import Source
+from fabsleuth.core.finding import Row, Source
 from fabsleuth.core.run import Evidence
 from fabsleuth.core.wording import listing
-from fabsleuth.imaging.library import find_image
 from fabsleuth.knowledge.jobs import Job
 from fabsleuth.reports.document import Text
 from fabsleuth.reports.draft import Draft, table
@@ -26,7 +24,7 @@ _ANALYSES = {
     "diagnosis": ("diagnose", "abductive_reasoning", "explain_excursion"),
     "steps": ("next_steps", "practical_reasoning"),
 }
-_NOT_EVIDENCE = ("draft_report", "export_rows", "get_job", "loaded_data")
+_NOT_EVIDENCE = ("draft_report", "export_rows", "get_job", "job_images", "loaded_data")
 
 
 @cache
@@ -172,20 +170,19 @@ class Dossier:
                 self.draft.add(Text(f"{what}: {step.finding}" if what else step.finding, cites=self._record))
             else:
                 self.draft.gap(f"{what}: no finding is recorded.")
-        images = self.job.images if self.job else []
-        for image in images[:_MOST_IMAGES]:
-            name = PureWindowsPath(image.path).name
-            caption = f"{image.label} ({name})" if image.label else name
-            try:
-                self.draft.photo(
-                    find_image(self.draft.lab, image.path if Path(image.path).is_file() else name).path,
-                    caption,
-                    self._record,
-                )
-            except (FabsleuthError, OSError):
+        images = self.draft.analyse("job_images", job=self.job.id) if self.job else None
+        if isinstance(images, Evidence):
+            self._images(images.finding.rows)
+
+    def _images(self, rows: list[Row]) -> None:
+        for row in rows[:_MOST_IMAGES]:
+            caption = f"{row['label']} ({row['name']})" if row["label"] else row["name"]
+            if row["image"]:
+                self.draft.photo(Path(row["image"]), caption, self._record)
+            else:
                 self.draft.gap(f"Insert the image “{caption}”, or load it with `fabsleuth ingest`.")
-        if len(images) > _MOST_IMAGES:
-            self.draft.note([f"The first {_MOST_IMAGES} of the job's {len(images):,} images are shown."])
+        if len(rows) > _MOST_IMAGES:
+            self.draft.note([f"Only the job's first {_MOST_IMAGES} images are shown."])
 
     def test_data(self) -> None:
         if not self.found["trace"]:
@@ -217,6 +214,9 @@ class Dossier:
             alike = [row | {"match": row.get("strength")} for row in rows if row.get("strength") != "weak"]
             columns = ["id", "match", "product", "summary", "mechanism", "root_cause"]
             self.draft.finding(item, columns, alike[:5], slice(1))
+            self.draft.note(
+                ["Other jobs may be confidential: check before this goes to a customer."] if alike else []
+            )
 
     def mechanism(self) -> None:
         self.entry("mechanism", "Recorded mechanism")
@@ -224,19 +224,28 @@ class Dossier:
             ranked = isinstance(item, Evidence) and item.tool == "diagnose"
             columns = ["mechanism", "likelihood_pct", "evidence_for", "evidence_against"] if ranked else ()
             part = slice(1 if ranked else None)
-            self.draft.finding(item, columns, part=part, figures=0 if ranked else 3, role="hypothesis")
+            self.draft.finding(item, columns, part=part, figures=slice(0 if ranked else 3), role="hypothesis")
+
+    def escape(self) -> None:
+        trace = self.first("trace")
+        stood_out = [v.subject for v in trace.finding.verdicts if v.value == "abnormal"] if trace else []
+        self.entry("escape")
+        if trace and stood_out and not self.recorded("escape"):
+            text = (
+                f"The {stood_out[0]} stood out from its peers and still passed. If that reading comes from "
+                "the defect, an outlier screen or a tighter limit on that test could have stopped it."
+            )
+            self.draft.add(Text(text, "hypothesis", self.draft.cite_evidence(trace)))
 
     def next_steps(self) -> None:
         for item in self.found["steps"]:
             if isinstance(item, Evidence):
                 self.draft.heading("Proposed next steps")
-                # The numbered paragraph says what the table does.
-                texts = [text for text in item.finding.summary.split("\n\n") if not text.startswith("1. ")]
-                brief = item.model_copy(deep=True)
-                brief.finding.summary = "\n\n".join(texts)
-                planned = item.tool == "next_steps"
-                columns = ["step", "method", "purpose", "destroys"] if planned else ()
-                self.draft.finding(brief if planned else item, columns)
+                if item.tool == "next_steps":
+                    columns = ["step", "method", "purpose", "destroys"]
+                    self.draft.finding(item, columns, omit=lambda text: text.startswith("1. "))
+                else:
+                    self.draft.finding(item, ())
 
     def appendices(self) -> None:
         """The run's other evidence, and the job's columns that no part has used."""

@@ -2,14 +2,16 @@
 
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
+from PIL import Image
+
 from fabsleuth.core.charts import to_png
 from fabsleuth.core.errors import CannotAnswer, FabsleuthError, Unavailable
-from fabsleuth.core.finding import Figure, Finding, Row, Source
+from fabsleuth.core.finding import Figure, Row, Source
 from fabsleuth.core.run import Evidence
 from fabsleuth.core.tool import find_tool
 from fabsleuth.core.wording import listing, percent, quantity
@@ -18,6 +20,7 @@ from fabsleuth.reports.document import Block, Document, Picture, Reference, Sect
 
 _PAGE_PIXELS, _CHART_SCALE, _PHOTO_PIXELS = 760, 2, 1600
 _MOST_ROWS, _MOST_COLUMNS, _MOST_FIGURES, _MOST_SOURCES, _LONGEST_CELL = 15, 8, 4, 12, 400
+_MOST_CHOSEN = 60
 _IN_UNITS = {"value", "low", "high", "median", "mean", "std", "min", "max"}
 _HEADERS = {"id": "Job", "x": "x", "y": "y", "std": "Sigma", "low": "Low limit", "high": "High limit"}
 
@@ -37,6 +40,9 @@ class Draft:
     def add(self, block: Block) -> None:
         self.document.sections[-1].blocks.append(block)
 
+    def has_said(self, text: str) -> bool:
+        return any(isinstance(b, Text) and b.text == text for s in self.document.sections for b in s.blocks)
+
     def gap(self, text: str) -> None:
         self.add(Text(text, "gap"))
 
@@ -45,7 +51,7 @@ class Draft:
 
     def note(self, texts: Iterable[str]) -> None:
         """Each is said once in a document."""
-        if new := [text for text in dict.fromkeys(texts) if text not in self._noted]:
+        if new := [text for text in dict.fromkeys(texts) if not any(text in said for said in self._noted)]:
             self._noted.update(new)
             self.add(Text(" ".join(new), "note"))
 
@@ -83,7 +89,7 @@ class Draft:
     def lead(self, found: Evidence | str | None, role: Literal["body", "hypothesis"] = "body") -> None:
         """A finding's conclusion alone."""
         if isinstance(found, Evidence):
-            self.add(Text(lead_of(found.finding), role, self.cite_evidence(found)))
+            self.add(Text(found.finding.summary.partition("\n\n")[0], role, self.cite_evidence(found)))
 
     def finding(
         self,
@@ -91,7 +97,8 @@ class Draft:
         columns: Sequence[str] | None = None,
         rows: Sequence[Row] | None = None,
         part: slice = slice(None),
-        figures: int = _MOST_FIGURES,
+        omit: Callable[[str], bool] = lambda text: False,
+        figures: slice = slice(_MOST_FIGURES),
         role: Literal["body", "hypothesis"] = "body",
     ) -> None:
         """A finding's words, charts, table and caveats. `columns` None takes the first few; () shows none.
@@ -99,6 +106,7 @@ class Draft:
         Args:
             rows: Rows to show instead of all.
             part: Which paragraphs of its summary to give.
+            omit: Picks those of them that the document says in another way.
             role: That of its first paragraph.
         """
         if isinstance(found, str):
@@ -106,55 +114,39 @@ class Draft:
             return
         finding, key = found.finding, self.cite_evidence(found)
         for index, text in enumerate(finding.summary.split("\n\n")[part]):
-            self.add(Text(text, "body" if index else role, key))
-        for figure in finding.figures[:figures]:
+            if not omit(text):
+                self.add(Text(text, "body" if index else role, key))
+        for figure in finding.figures[figures]:
             self.chart(figure, key)
         images = [artifact for artifact in finding.artifacts if artifact.kind == "image"]
         for artifact in images[:_MOST_FIGURES]:
             self.photo(Path(artifact.path), artifact.label, key)
-        if shown := table(finding.rows if rows is None else rows, columns):
+        if shown := (table(finding.rows, columns) if rows is None else table(rows, columns, _MOST_CHOSEN)):
             self.add(shown)
         files = [Path(artifact.path).name for artifact in finding.artifacts if artifact.kind == "file"]
         self.note(finding.caveats + [f"Saved in the workspace's artifacts: {listing(files)}."] * bool(files))
 
     def chart(self, figure: Figure, key: str) -> None:
-        from PIL import Image
-
         untitled = figure.model_copy(update={"spec": {k: v for k, v in figure.spec.items() if k != "title"}})
         content = to_png(untitled, _CHART_SCALE)
-        with Image.open(io.BytesIO(content)) as image:
-            width = _share(image.width / _CHART_SCALE, image.height / _CHART_SCALE)
-        self.add(Picture(content, "image/png", width, figure.title, key))
+        self.add(Picture(content, "image/png", _share(content, _CHART_SCALE), figure.title, key))
 
     def photo(self, path: Path, caption: str, key: str) -> None:
         """Any image that the lab can read, as a JPEG of a size fit for a page; else a gap."""
-        import numpy as np
-        from PIL import Image
-
-        from fabsleuth.imaging.reading import read_image
+        from fabsleuth.imaging.viewing import preview
 
         try:
-            pixels = read_image(path).pixels
+            content = preview(path, 1, _PHOTO_PIXELS, stretched=False)
         except (FabsleuthError, OSError) as error:
             self.gap(f"Insert the image “{caption}”. {error}")
-            return
-        if pixels.dtype != np.uint8:
-            values = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
-            pixels = (255 * (values - values.min()) / (np.ptp(values) or 1)).astype(np.uint8)
-        image, content = Image.fromarray(pixels), io.BytesIO()
-        image.thumbnail((_PHOTO_PIXELS, _PHOTO_PIXELS))
-        image.save(content, "JPEG", quality=90)
-        width = min(0.75, _share(image.width, image.height))
-        self.add(Picture(content.getvalue(), "image/jpeg", width, caption, key))
+        else:
+            self.add(Picture(content, "image/jpeg", min(0.75, _share(content)), caption, key))
 
 
-def _share(width: float, height: float) -> float:
-    """Of the text's width, so that the picture is no wider than the text nor taller than half a page."""
-    return min(1, width / _PAGE_PIXELS, 0.62 * width / height)
-
-
-def lead_of(finding: Finding) -> str:
-    return finding.summary.partition("\n\n")[0]
+def _share(content: bytes, scale: float = 1) -> float:
+    """The share of the text's width at which the picture is at most a third of a page tall."""
+    with Image.open(io.BytesIO(content)) as image:
+        return min(1, image.width / scale / _PAGE_PIXELS, 0.52 * image.width / image.height)
 
 
 def table(rows: Sequence[Row], columns: Sequence[str] | None = None, most: int = _MOST_ROWS) -> Table | None:
@@ -167,6 +159,10 @@ def table(rows: Sequence[Row], columns: Sequence[str] | None = None, most: int =
         if any(row.get(name) not in (None, "", []) for row in shown)
         and not (name == "unit" and _IN_UNITS.intersection(every))
     ]
+    same = []
+    if len(filled) > _MOST_COLUMNS and len(shown) > 1:
+        same = [name for name in filled if len({_cell(name, row) for row in shown}) == 1]
+        filled = [name for name in filled if name not in same] or filled
     if not (names := filled[:_MOST_COLUMNS]):
         return None
     numeric = frozenset(
@@ -175,6 +171,8 @@ def table(rows: Sequence[Row], columns: Sequence[str] | None = None, most: int =
         if all(type(row.get(name)) in (int, float, type(None)) for row in shown)
     )
     left_out = [f"The first {most} of {len(rows):,} rows."] * (len(rows) > most)
+    alike = [f"{name.removesuffix('_pct').replace('_', ' ')} {_cell(name, shown[0])}" for name in same]
+    left_out += [f"In every row shown: {'; '.join(alike)}."] * bool(same)
     left_out += [f"Columns left out: {listing(filled[_MOST_COLUMNS:])}."] * (len(filled) > len(names))
     cells = [[_cell(name, row) for name in names] for row in shown]
     return Table([_header(name) for name in names], cells, numeric, " ".join(left_out))

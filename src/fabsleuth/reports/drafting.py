@@ -1,6 +1,7 @@
 """Chooses what a report is about, and drafts it."""
 
 from fabsleuth.core.errors import CannotAnswer
+from fabsleuth.core.tool import all_tools
 from fabsleuth.knowledge.jobs import find_job
 from fabsleuth.lab import Lab
 from fabsleuth.reports import failures
@@ -32,6 +33,8 @@ def draft(lab: Lab, kind: Kind | None, job_id: str | None, scope: Scope) -> Draf
 def _scope_of_run(lab: Lab) -> Scope:
     """That of the first step that had one."""
     for item in lab.evidence:
-        if given := {name: value for name, value in item.arguments.items() if name in Scope.model_fields}:
+        declared = all_tools().get(item.tool)
+        given = {name: value for name, value in item.arguments.items() if name in Scope.model_fields}
+        if given and declared and Scope in declared.groups.values():
             return Scope(**given)
     return Scope()

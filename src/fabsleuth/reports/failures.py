@@ -60,7 +60,7 @@ def eight_d(lab: Lab, job: Job | None, scope: Scope) -> Draft:
     draft.heading("Cause of occurrence")
     case.entry("root_cause")
     draft.heading("Cause of escape")
-    case.entry("escape")
+    case.escape()
     for title, entry in (
         ("D5 Permanent corrective actions", "corrective_action"),
         ("D6 Implementation and validation", "validation"),

@@ -37,12 +37,9 @@ def run_document(lab: Lab, run: Run) -> Document:
     if run.status in _UNFINISHED:
         draft.gap(_UNFINISHED[run.status])
     draft.note(run.notices)
+    answered = " ".join(claim.text for claim in run.claims)
     for item in run.evidence:
         draft.section(f"{item.id} {item.tool.replace('_', ' ').capitalize()}")
-        # The answer has already said most of what the findings say.
-        unsaid = item.model_copy(deep=True)
-        first, *rest = item.finding.summary.split("\n\n")
-        said = " ".join(claim.text for claim in run.claims)
-        unsaid.finding.summary = "\n\n".join([first, *(t for t in rest if " ".join(t.split()) not in said)])
-        draft.finding(unsaid, role="hypothesis" if item.finding.causes else "body")
+        draft.lead(item, "hypothesis" if item.finding.causes else "body")
+        draft.finding(item, part=slice(1, None), omit=lambda text: " ".join(text.split()) in answered)
     return draft.document

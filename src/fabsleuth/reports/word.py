@@ -101,7 +101,7 @@ def _styled(document: Document) -> Any:
 
 
 def _clean(text: str) -> str:
-    return _NOT_XML.sub(" ", text.replace("\r\n", "\n"))
+    return _NOT_XML.sub(" ", text.replace("\r\n", "\n")).replace(" %", "\u00a0%")
 
 
 def _run(paragraph: Any, text: str, bold: bool | None = None, colour: str = "") -> Any:
@@ -167,9 +167,9 @@ def _table(file: Any, block: Table) -> None:
     lines = [block.headers, *block.rows]
     # A column needs room for its longest word, and shares the rest by how much it has to say.
     weights = [
-        4
+        3
         + min(24, max(len(word) for text in column for word in [*text.split(), ""]))
-        + max(map(len, column)) ** 0.5
+        + min(90, max(map(len, column))) / 4
         for column in zip(*lines, strict=True)
     ]
     for number, (cells, texts) in enumerate(zip(_grid(file, len(lines), weights), lines, strict=True)):

@@ -1,17 +1,21 @@
 """The yield report. For one lot, it is that lot's note: whether to hold it, and why."""
 
+from typing import Literal
+
 from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.core.finding import Row
 from fabsleuth.core.run import Evidence
 from fabsleuth.core.wording import count, listing
 from fabsleuth.lab import Lab
 from fabsleuth.reports.document import Text
-from fabsleuth.reports.draft import Draft, lead_of
+from fabsleuth.reports.draft import Draft
 from fabsleuth.testdata.scope import Scope
 from fabsleuth.testdata.selection import select
 from fabsleuth.testdata.settings import analysis_settings
 
-_MOST_EXPLAINED = 6
+_MOST_EXPLAINED, _MOST_WEAK = 10, 20
+_TOTALS = ["product", "stage", "dies", "good", "yield_pct", "first_pass_yield_pct"]
+_LIMITS = ["lot", "measure", "bin", "bin_name", "value_pct", "limit_1_pct", "limit_2_pct", "standing"]
 _EXTENT = """
     SELECT list(DISTINCT lot ORDER BY lot) FILTER (WHERE lot IS NOT NULL) AS lots,
            list(DISTINCT product ORDER BY product) FILTER (WHERE product IS NOT NULL) AS products,
@@ -25,113 +29,116 @@ _EXTENT = """
 def yield_report(lab: Lab, scope: Scope) -> Draft:
     selection = select(lab, scope)
     extent = selection.rows(_EXTENT)[0]
-    lots, given = extent["lots"] or [], selection.scope.model_dump(exclude_defaults=True)
-    one_lot = len(lots) == 1
     draft = Draft(lab, "Yield report", selection.describe())
+    draft.document.facts = _facts(extent)
+    given = selection.scope.model_dump(exclude_defaults=True)
     totals, limits = draft.analyse("yield_summary", **given), draft.analyse("yield_limits", **given)
     if isinstance(totals, str):
         raise CannotAnswer(totals)
-    held = _held(limits)
-    if one_lot:
-        draft.document.title = f"{'Hold note' if held else 'Lot report'}: lot {lots[0]}"
-    draft.document.facts = _facts(extent)
-    # One lot has no trend of its own, so it is shown among the lots of its product.
-    around = {"products": extent["products"], "stage": extent["stages"][0]} if extent["products"] else given
-    trend = draft.analyse("yield_trend", **(around if one_lot else given))
-    explained = [
-        draft.analyse("explain_excursion", **(given if one_lot else {"lots": [lot], "stage": scope.stage}))
-        for lot in (lots if one_lot else held[:_MOST_EXPLAINED])
-    ]
-
     draft.section("Summary")
     draft.lead(totals)
     if isinstance(limits, str):
         draft.note([f"Whether to hold is not judged. {limits}"])
-    elif held and not one_lot:
-        text = f"Past statistical yield or bin limits, and so to be held: {count(len(held), 'lot')}"
-        draft.add(Text(f"{text}, {listing(held, 20)}.", cites=draft.cite_evidence(limits)))
+    if len(extent["lots"] or []) == 1:
+        _one_lot(draft, given, extent, totals, limits)
     else:
-        draft.lead(limits)
-    if one_lot:
-        draft.lead(explained[0], "hypothesis" if _blames(explained[0]) else "body")
-    else:
-        draft.lead(trend)
-
-    draft.section("Yield")
-    draft.finding(
-        totals, ["product", "stage", "dies", "good", "yield_pct", "first_pass_yield_pct"], figures=one_lot
-    )
-    draft.section("The product's trend" if one_lot else "Trend and bin movers")
-    draft.finding(trend, (), part=slice(1 if one_lot else None))
-    draft.section("Yield and bin limits" if one_lot else "Lots on hold")
-    columns = ["lot", "measure", "bin", "bin_name", "value_pct", "limit_1_pct", "limit_2_pct", "standing"]
-    past = (
-        [] if isinstance(limits, str) else [r for r in limits.finding.rows if r["lot"] in held and _past(r)]
-    )
-    draft.finding(limits, columns, past, figures=2 * one_lot)
-    _causes(draft, explained, one_lot)
-    if len(held) > _MOST_EXPLAINED:
-        draft.note(
-            [f"Causes were not sought for {listing(held[_MOST_EXPLAINED:], 20)}: report on each alone."]
-        )
+        _many_lots(draft, given, totals, limits)
     draft.section("Failing bins")
-    draft.finding(draft.analyse("bin_pareto", **given), ())
-    _weak_tests(draft, draft.analyse("test_stats", **given))
+    draft.finding(draft.analyse("bin_pareto", **given), (), omit=lambda text: text.startswith("In all"))
+    _weak_tests(draft, draft.analyse("test_stats", top=_MOST_WEAK, **given))
     if others := [item for item in lab.evidence if item not in draft.used and item.tool != "draft_report"]:
         draft.section("Further evidence")
         for item in others:
             draft.finding(item)
-    draft.section("Disposition and actions" if held else "Actions")
-    if held:
-        which = f"lot {held[0]}" if len(held) == 1 else "each lot to be held"
-        draft.gap(
-            f"Record whether {which} is on hold, and its disposition: release, retest, screen or scrap."
-        )
-    draft.gap("State the actions, their owners and dates, and who approved this report.")
     return draft
 
 
+def _one_lot(draft: Draft, given: Row, extent: Row, totals: Evidence, limits: Evidence | str) -> None:
+    lot, past = extent["lots"][0], _past_limits(limits)
+    draft.document.title = f"{'Hold note' if past else 'Lot report'}: lot {lot}"
+    explained = draft.analyse("explain_excursion", **given)
+    draft.lead(limits)
+    draft.lead(explained, _role(explained))
+    _decisions(draft, f"lot {lot}" if past else "")
+    draft.section("Yield")
+    draft.finding(totals, _TOTALS, omit=draft.has_said, figures=slice(1))
+    if isinstance(limits, Evidence):
+        draft.section("Against the product's other lots")
+        if extent["products"]:
+            draft.lead(draft.analyse("yield_trend", products=extent["products"], stage=extent["stages"][0]))
+        draft.finding(limits, _LIMITS, past, omit=draft.has_said, figures=slice(2))
+    draft.section("Bin movers and likely causes")
+    # Its first chart is the yield by lot again.
+    charts = slice(1 if isinstance(limits, Evidence) else 0, 4)
+    draft.finding(explained, (), omit=draft.has_said, figures=charts, role=_role(explained))
+
+
+def _many_lots(draft: Draft, given: Row, totals: Evidence, limits: Evidence | str) -> None:
+    past, trend = _past_limits(limits), draft.analyse("yield_trend", **given)
+    held = list(dict.fromkeys(row["lot"] for row in past))
+    if isinstance(limits, Evidence):
+        verdicts = limits.finding.verdicts
+        judged = count(len({verdict.subject for verdict in verdicts}), "lot")
+        text = (
+            f"Of {judged} judged by statistical yield and bin limits, {len(held) or 'none'} must go on hold"
+        )
+        text += f": {listing(held, 20)}." if held else "."
+        if review := [
+            verdict.subject.removeprefix("lot ") for verdict in verdicts if verdict.value == "review"
+        ]:
+            text += f" Worth a review: {listing(review, 20)}."
+        draft.add(Text(text, cites=draft.cite_evidence(limits)))
+    draft.lead(trend)
+    _decisions(draft, "each lot past its limits" if held else "")
+    draft.section("Yield")
+    pooled = "all" if len({row.get("product") for row in totals.finding.rows}) > 1 else None
+    rows = [row | {"product": row.get("product") or pooled} for row in totals.finding.rows]
+    draft.finding(totals, _TOTALS, rows, omit=lambda text: not text.startswith("Of the"), figures=slice(0))
+    draft.section("Trend and bin movers")
+    draft.finding(trend, ())
+    if isinstance(limits, Evidence):
+        draft.section("Lots to put on hold")
+        tabled = tuple(f"{lot}: " for lot in held)
+        draft.finding(limits, _LIMITS, past, omit=lambda text: text.startswith(tabled), figures=slice(0))
+    if held:
+        draft.heading("Likely causes")
+    for lot in held[:_MOST_EXPLAINED]:
+        explained = draft.analyse("explain_excursion", lots=[lot], stage=given.get("stage"))
+        draft.lead(explained, _role(explained))
+    if rest := held[_MOST_EXPLAINED:]:
+        draft.note([f"Causes were not sought for {listing(rest, 20)}: report on each alone."])
+
+
+def _decisions(draft: Draft, held: str) -> None:
+    draft.section("Disposition and actions" if held else "Actions")
+    if held:
+        draft.gap(f"Record whether {held} is on hold, and its disposition: release, retest, screen or scrap.")
+    draft.gap("State the actions, their owners and dates, and who approved this report.")
+
+
 def _facts(extent: Row) -> dict[str, str | None]:
-    dates = dict.fromkeys(filter(None, [extent["since"], extent["until"]]))
+
     facts = {
         "Products": listing(extent["products"] or []),
         "Lots": listing(lots) if len(lots := extent["lots"] or []) <= 8 else f"{len(lots):,}",
         "Stages": listing(extent["stages"]),
         "Testers": listing(extent["testers"] or []),
-        "Tested": " to ".join(map(str, dates)),
+        "First tested": str(extent["since"] or ""),
+        "Last tested": str(extent["until"] or ""),
     }
     return {label: value for label, value in facts.items() if value}
 
 
-def _held(limits: Evidence | str) -> list[str]:
-    """The lots past a limit, the furthest first."""
-    if isinstance(limits, str):
-        return []
-    failing = {verdict.subject for verdict in limits.finding.verdicts if verdict.value == "fail"}
-    rows = [row for row in limits.finding.rows if f"lot {row['lot']}" in failing and _past(row)]
-    rows.sort(key=lambda row: -abs(row["value_pct"] - row["mean_pct"]))
-    return list(dict.fromkeys(row["lot"] for row in rows))
+def _past_limits(limits: Evidence | str) -> list[Row]:
+    """The yields and bin rates that put a lot on hold, the furthest out first."""
+    rows = [] if isinstance(limits, str) else limits.finding.rows
+    past = [row for row in rows if str(row["standing"]).startswith("past")]
+    return sorted(past, key=lambda row: -abs(row["value_pct"] - row["mean_pct"]))
 
 
-def _past(row: Row) -> bool:
-    return str(row.get("standing")).startswith("past")
-
-
-def _blames(found: Evidence | str) -> bool:
-    return isinstance(found, Evidence) and bool(found.finding.causes)
-
-
-def _causes(draft: Draft, explained: list[Evidence | str], in_full: bool) -> None:
-    if explained:
-        draft.section("Bin movers and likely causes" if in_full else "Likely causes")
-    for found in explained:
-        if in_full and isinstance(found, Evidence):
-            draft.finding(found, (), role="hypothesis" if _blames(found) else "body")
-        elif isinstance(found, Evidence):
-            role = "hypothesis" if _blames(found) else "body"
-            draft.add(Text(lead_of(found.finding), role, draft.cite_evidence(found)))
-        else:
-            draft.finding(found)
+def _role(found: Evidence | str) -> Literal["body", "hypothesis"]:
+    """A cause that is found by statistics alone is not confirmed."""
+    return "hypothesis" if isinstance(found, Evidence) and found.finding.causes else "body"
 
 
 def _weak_tests(draft: Draft, stats: Evidence | str) -> None:
@@ -142,5 +149,10 @@ def _weak_tests(draft: Draft, stats: Evidence | str) -> None:
         (row for row in rows if row.get("cpk") is not None and row["cpk"] < target), key=lambda r: r["cpk"]
     )
     several = [name for name in ("product", "stage") if len({row.get(name) for row in weak}) > 1]
-    columns = [*several, "test", "cpk", "mean", "std", "low", "high", "fail_pct"]
-    draft.finding(stats, columns, weak, figures=0)
+    several += ["pin"] * any(row.get("pin") for row in weak)
+    columns = ["test", *several, "cpk", "mean", "std", "low", "high", "fail_pct"][:8]
+    draft.finding(
+        stats, columns, weak[:_MOST_WEAK], omit=lambda text: text.startswith("Next:"), figures=slice(0)
+    )
+    if len(weak) > _MOST_WEAK:
+        draft.note([f"The table holds the {_MOST_WEAK} lowest."])

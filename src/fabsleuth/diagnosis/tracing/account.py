@@ -1,5 +1,6 @@
 """A traced return and its exposure, worded for the engineer."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -9,7 +10,7 @@ from fabsleuth.core.finding import Figure, Finding, Row, Source, Verdict
 from fabsleuth.core.wording import count, listing, percent, quantity
 from fabsleuth.diagnosis.tracing.exposure import Exposure
 from fabsleuth.diagnosis.tracing.origin import at_sort
-from fabsleuth.diagnosis.tracing.standing import Standing
+from fabsleuth.diagnosis.tracing.standing import TIMERS, Standing, telling_failures
 from fabsleuth.diagnosis.tracing.surroundings import among_peers, neighbourhood
 from fabsleuth.diagnosis.tracing.trace import Judged, Trace, Unit
 from fabsleuth.knowledge.job_wording import describe_sample
@@ -24,6 +25,7 @@ from fabsleuth.testdata.selection import select
 from fabsleuth.testdata.settings import analysis_settings
 
 _MOST_READINGS, _MOST_DRAWN, _MOST_SOURCE_LOTS = 25, 3, 4
+_BAD_NEIGHBOURS = 3
 _READING = ("test", "number", "pin", "value", "unit", "low", "high", "median", "robust_sigmas")
 _NOT_PROOF = "A reading that stands out is a lead, not the cause: check that the test bears on the failure."
 _NOT_SHIPMENTS = "Shipments and stock are not in the data: the counts are of parts that passed test."
@@ -101,7 +103,8 @@ def _sources(lab: Lab, trace: Trace, files: list[Source]) -> list[Source]:
 
 
 def _place(die: Row) -> str:
-    what = f"unit {die['chip_id'] or 'with no id'}" if die["x"] is None else f"x {die['x']}, y {die['y']}"
+    unit = f"unit {die['chip_id'] or die['serial'] or 'with no id'}"
+    what = unit if die["x"] is None else f"x {die['x']}, y {die['y']}"
     return f"{what} of {groupings.name(die, ['wafer' if die['wafer'] else 'lot'])}"
 
 
@@ -117,7 +120,7 @@ def _die(lab: Lab, trace: Trace, unit: Unit) -> _Account:
     if placed:
         with suppress(CannotAnswer):
             around = neighbourhood(lab, placed)
-            bad = around.failing > 1 and around.chance < analysis_settings(lab).significance
+            bad = around.failing >= _BAD_NEIGHBOURS and around.chance < analysis_settings(lab).significance
             remark = "more than chance gives, so it lay in a bad neighbourhood" if bad else "nothing unusual"
             account.details.append(
                 f"Of its {count(around.tested, 'tested neighbour')}, {around.failing or 'none'} failed, on a "
@@ -143,7 +146,7 @@ def _stage(judged: Judged, brief: bool = False) -> list[str]:
     noun = "die" if at_sort(record) else "unit"
     outcomes = [_outcome(insertion) for insertion in record.insertions]
     retests = f"It was tested {len(outcomes)} times: it {', then '.join(outcomes)}." * (len(outcomes) > 1)
-    failing = [row for row in record.readings if row["passed"] is False]
+    failing = telling_failures(record)
     failed = listing((_reading(row) for row in failing), 3)
     if part["passed"] is False:
         return [
@@ -165,16 +168,19 @@ def _stage(judged: Judged, brief: bool = False) -> list[str]:
     verdict = {
         "outlier": f"but it was an outlier in its {standing.peers}: {reading}",
         "unusual": f"but it was unusual for its {standing.peers}, short of a clear outlier: {reading}",
-        "ordinary": f"and it was not an outlier in its {listing((s.peers for s in judged.standings), 2, 'or')}",
+        "ordinary": f"and it was not an outlier in its {' or '.join(s.peers for s in judged.standings)}",
     }
     lead = f"{name} {outcomes[-1]}, {verdict[standing.level]}."
     if brief:
         return [lead, retests]
-    shares = [f"{s.as_far:,} of {s.others:,} in its {s.peers}" for s in judged.standings]
+    shares = [
+        f"{f'{s.as_far:,}' if s.as_far else 'none'} of the {s.others:,} in its {s.peers}"
+        for s in judged.standings
+    ]
     detail = [
         f"Its furthest reading: {reading}." if standing.level == "ordinary" else "",
-        f"Allowing for all {count(len(standing.readings), 'reading')} compared, the other good {noun}s with "
-        f"one as far out on any test number {listing(shares)}.",
+        f"Taking all {count(len(standing.readings), 'reading')} together, other good {noun}s that lie as far "
+        f"out on some test: {listing(shares)}.",
         _screening(standing),
     ]
     return [lead, *detail, retests]
@@ -233,11 +239,11 @@ def _lot_only(lab: Lab, unit: Unit) -> _Account:
         account.sources += selection.sources()
         for cohort in cohorts(selection):
             counts = "SELECT count(*) AS dies, count(*) FILTER (WHERE passed) AS good FROM counted"
-            row = {"lot": source.lot} | cohort.columns | cohort.rows(counts)[0]
+            row: Row = {"lot": source.lot} | cohort.columns | cohort.rows(counts)[0]
             link = "It came from " if source.distance else "It was one of "
             text = f"{link}{cohort.subject}, where {row['good']:,} of {cohort.count(row['dies'])} passed."
             with suppress(CannotAnswer):
-                outliers = screen(lab, cohort).dies
+                outliers = [d for d in screen(lab, cohort).dies if not re.search(TIMERS, d["test"].lower())]
                 row["outliers"] = len(outliers)
                 text += f" Part average testing flags {len(outliers) or 'none'} of the good ones"
                 for die in outliers[:1]:
@@ -254,12 +260,13 @@ def _lot_only(lab: Lab, unit: Unit) -> _Account:
 def _at_risk(trace: Trace) -> list[str]:
     found = trace.exposure
     related = [
-        f"lot {row['lot']}" + ("" if row["good_dies"] is None else f" ({row['good_dies']:,} good parts)")
+        f"lot {row['lot']}"
+        + ("" if row["good_dies"] is None else f" ({count(row['good_dies'], 'good part')})")
         for row in found.related
     ]
     by_history = f"At risk by shared history: {listing(related)}." if related else ""
     if found.signatures:
-        return [_alike(found), by_history]
+        return [_alike(found), by_history] if found.dies else [by_history, _alike(found)]
     if any(unit.stages for unit in trace.units):
         return [by_history, "The unit shows no signature at test by which to single out other dies."]
     return [by_history, "Without the die, there is no signature by which to single out other dies."]
@@ -270,13 +277,13 @@ def _alike(found: Exposure) -> str:
     product = found.signatures[0].product
     among = f" of {product}" if product else ""
     if not found.dies:
-        return f"No other good part{among} in the loaded data has the signature, {signature}."
+        return f"No other good part{among} in the loaded data has the same signature: {signature}."
     per_lot = [row for row in found.lots if any(die["lot"] == row["lot"] for die in found.dies)]
     per_lot.sort(key=lambda row: -row["dies_with_signature"])
     lots = listing((f"{row['dies_with_signature']:,} in lot {row['lot']}" for row in per_lot), 6)
     verb = "has" if len(found.dies) == 1 else "have"
-    text = f"{count(len(found.dies), 'other good part')}{among} {verb} the signature, {signature}"
-    text += f": {lots}." if lots else "."
+    text = f"{count(len(found.dies), 'other good part')}{among} {verb} the same signature"
+    text += f" ({signature}){f': {lots}' if lots else ''}."
     if tested := [die for die in found.dies if die["passed_final"] is not None]:
         passed = sum(die["passed_final"] for die in tested)
         text += f" Of the {len(tested):,} matched at final test, {passed:,} passed it."

@@ -9,6 +9,7 @@ from fabsleuth.core.finding import Row, Source
 from fabsleuth.diagnosis.tracing.origin import Lineage, Origin
 from fabsleuth.diagnosis.tracing.standing import Peers
 from fabsleuth.testdata.bins import test_label
+from fabsleuth.testdata.groupings import stage_name
 from fabsleuth.testdata.names import lot_key
 from fabsleuth.testdata.outliers.part_average import FEWEST_PEERS
 from fabsleuth.testdata.scope import Scope
@@ -17,7 +18,7 @@ from fabsleuth.testdata.settings import analysis_settings
 
 _ALIKE = f"""
     WITH readings AS (
-        SELECT p.part_id, lot, wafer, wafer_key, x, y, chip_id, CAST(value AS DOUBLE) AS value,
+        SELECT p.part_id, lot, wafer, wafer_key, x, y, chip_id, serial, CAST(value AS DOUBLE) AS value,
                dense_rank() OVER (ORDER BY {{peers}}, stage, pin, occurrence) AS population
         FROM results r JOIN parts p ON p.part_id = r.part_id
         WHERE test_id = $test_id AND value IS NOT NULL AND is_final AND p.passed
@@ -28,10 +29,10 @@ _ALIKE = f"""
     judged AS (
         SELECT *, (value - q[2]) * $iqr_per_sigma / (q[3] - q[1]) AS sigmas
         FROM readings JOIN spread USING (population) WHERE q[3] > q[1])
-    SELECT part_id, lot, wafer, x, y, chip_id, max_by(value, abs(sigmas)) AS value,
+    SELECT part_id, lot, wafer, x, y, chip_id, serial, max_by(value, abs(sigmas)) AS value,
            max_by(sigmas, abs(sigmas)) AS robust_sigmas
     FROM judged WHERE CASE WHEN $side = 0 THEN abs(sigmas) ELSE $side * sigmas END >= $bound
-    GROUP BY part_id, lot, wafer, x, y, chip_id ORDER BY abs(robust_sigmas) DESC, part_id
+    GROUP BY part_id, lot, wafer, x, y, chip_id, serial ORDER BY abs(robust_sigmas) DESC, part_id
 """
 
 
@@ -128,10 +129,11 @@ def _relatives(lineage: Lineage, origins: Sequence[Origin]) -> dict[str, tuple[s
     def add(lot: str, reason: str) -> None:
         found.setdefault(lot_key(lot), (lot, reason))
 
-    own = [record.part["lot"] for origin in origins for record in origin.records if record.part["lot"]]
-    own += [origin.sample.lot for origin in origins if origin.sample.lot and not origin.caveats]
-    for lot in own:
-        add(lot, "the returned unit's own lot")
+    for origin in origins:
+        for part in (record.part for record in origin.records if record.part["lot"]):
+            add(part["lot"], f"the unit's lot at {stage_name(part['stage'])}")
+        if origin.sample.lot:
+            add(origin.sample.lot, "the lot named with the unit")
     # Once the die is known, the other lots that were merged into its assembly lot are not its source.
     starts = [(o.records[0].part["lot"] if o.records else o.sample.lot) for o in origins]
     roots = list(dict.fromkeys(filter(None, starts)))

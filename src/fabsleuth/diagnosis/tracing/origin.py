@@ -18,7 +18,7 @@ from fabsleuth.testdata.scope import Scope
 from fabsleuth.testdata.selection import everything
 from fabsleuth.testdata.stages import Stages, match_stages
 
-_NEEDS = "that takes its chip id, or its wafer and x/y"
+_LONGEST_COUNT = 6
 
 
 @dataclass(frozen=True)
@@ -133,10 +133,9 @@ class Lineage:
             sources = [Relative(self.loaded[lot_key(part["lot"])])] if part["lot"] else []
             return Origin(sample, sources, records, caveats=caveats + self._conflicts(sample, line, records))
         if not line:
-            raise CannotAnswer(" ".join([*doubts, *([self._absent(sample.lot)] if sample.lot else [])]) or
-                               f"A wafer alone does not identify a unit: {_NEEDS}, with the lot.")  # fmt: skip
-        doubt = " ".join(doubts) or f"Its lot alone does not say which die it is: {_NEEDS}."
-        return Origin(sample, line, doubt=doubt)
+            doubts += [self._absent(sample.lot)] if sample.lot else []
+            raise CannotAnswer(" ".join(doubts) or "A wafer does not identify a unit: add its lot and x/y.")
+        return Origin(sample, line, doubt=" ".join(doubts) or "That takes its chip id, or its wafer and x/y.")
 
     def _line(self, lot: str) -> list[Relative]:
         """The lot and those before it, as far as they were tested. Failing that, those split from it."""
@@ -154,14 +153,21 @@ class Lineage:
         return missing.replace(f"{lot}.", f"{lot} in the test data or the genealogy.", 1)
 
     def _by_chip(self, chip_id: str, line: list[Relative]) -> list[DieReadings]:
-        if line:
-            with suppress(CannotAnswer):
-                return read_die(self.lab, Scope(lots=[relative.lot for relative in line]), chip_id=chip_id)
-        records = read_die(self.lab, Scope(), chip_id=chip_id)
-        # A part id is a running count, so the same one in another lot is another unit.
-        if line and all(record.part["serial"] == chip_id and len(chip_id) <= 6 for record in records):
-            raise CannotAnswer(f"No one part of lot {line[0].lot} has the chip id or part id {chip_id}.")
-        return records
+        lots = [relative.lot for relative in line]
+        try:
+            records = read_die(self.lab, Scope(lots=lots), chip_id=chip_id)
+        except CannotAnswer:
+            records = read_die(self.lab, Scope(), chip_id=chip_id)
+        # A short part id is a running count: in another lot, or at another stage, it is another unit.
+        if len(chip_id) > _LONGEST_COUNT or any(r.part["serial"] != chip_id for r in records):
+            return records
+        own = [r for r in records if not lots or lot_key(r.part["lot"] or "") == lot_key(lots[0])]
+        if len(own) == 1 and not (line and line[0].distance):
+            return own
+        raise CannotAnswer(
+            f"{chip_id} is not a known chip id. As a part id it is only a count, which fits no one unit"
+            f"{' of that lot' if lots else ': name the lot too'}."
+        )
 
     def _by_place(self, sample: Sample, line: list[Relative]) -> list[DieReadings]:
         lots = [relative.lot for relative in line]

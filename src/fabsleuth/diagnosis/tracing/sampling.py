@@ -8,6 +8,7 @@ import numpy as np
 from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.core.finding import Finding, Row
 from fabsleuth.core.wording import count, listing, percent, quantity
+from fabsleuth.diagnosis.tracing.standing import routine_failures
 from fabsleuth.diagnosis.tracing.surroundings import marked_map
 from fabsleuth.testdata.bins import BinKind, bin_counts, failing_tests, test_label
 from fabsleuth.testdata.cohorts import Cohort, paragraphs
@@ -63,11 +64,13 @@ def choose(cohort: Cohort, bin: int | None, kind: BinKind | None, top: int) -> F
     if not hit:
         raise CannotAnswer(f"No die of {cohort.subject} ends as a reject in {label}.")
     hit.sort(key=lambda wafer: -wafer.failed.mean())
-    test = next(iter(failing_tests(cohort, found.kind, bin)), None)
+    routine = {test["test_id"] for test in routine_failures(cohort)}
+    test = next((t for t in failing_tests(cohort, found.kind, bin) if t["test_id"] not in routine), None)
     unit = next((t["unit"] for t in cohort.selection.tests if test and t["test_id"] == test["test_id"]), None)
     rejects, good = _dies(found, hit[:_MOST_WAFERS], test)
     clustered = _clustered(rejects)
-    rows, pairs = [], []
+    rows: list[Row] = []
+    pairs = []
     for die in _representatives(rejects, top, clustered):
         reference = _reference(die, good.get(die.wafer, []))
         pairs.append((die, reference))
@@ -83,16 +86,13 @@ def choose(cohort: Cohort, bin: int | None, kind: BinKind | None, top: int) -> F
         lead += " Not all have a good die on their wafer to serve as a reference."
     else:
         lead += " Each has a good die of its wafer as a reference."
-    layout = "lie in clusters" if clustered else "are scattered rather than clustered"
-    extent = f"The bin's {count(dies, 'die')} on {count(len(hit), 'wafer')} {layout}"
-    extent += f", and {test['dies']:,} of them fail {test_label(test)}." if test else "."
-    lines = [
-        f"{row['pair']}. {row['wafer'] or 'Die'}, x {row['x']}, y {row['y']}: {row['why']}."
-        if row["role"] == "reject"
-        else f" Reference x {row['x']}, y {row['y']}: {row['why']}."
-        for row in rows
-    ]
-    listed = "".join(line if line.startswith(" ") else f"\n{line}" for line in lines)
+    layout = ", in clusters" if clustered else ", with no clear cluster" * (dies > 1)
+    extent = f"The bin holds {count(dies, 'die')} on {count(len(hit), 'wafer')}{layout}."
+    if test:
+        extent += f" Its main test is {test_label(test)}, failed by {test['dies']:,}."
+        if 2 * test["dies"] < test["explained"]:
+            extent += " Most fail other tests, so the bin may hold more than one mechanism."
+    listed = "".join(map(_line, rows))
     figures = [
         marked_map(found, wafer, _marks([pair for pair in pairs if pair[0].wafer is wafer]))
         for wafer in list(dict.fromkeys(die.wafer for die, _ in pairs))[:_MOST_DRAWN]
@@ -133,8 +133,8 @@ def _dies(
 
         return [
             _Die(
-                wafer, int(wafer.x[at]), int(wafer.y[at]), int(wafer.site[at]), tested, alike, row["insertions"],
-                row["bins"] == 1, row["fails"], row["value"], oddness(row["value"]),
+                wafer, int(wafer.x[at]), int(wafer.y[at]), int(wafer.site[at]), tested, alike,
+                row["insertions"], row["bins"] == 1, row["fails"], row["value"], oddness(row["value"]),
             )
             for wafer, at, tested, alike, row in members
         ]  # fmt: skip
@@ -193,12 +193,21 @@ def _row(pair: int, role: str, die: _Die) -> Row:
     return {"pair": pair, "role": role, **die.wafer.columns, "x": die.x, "y": die.y, "value": die.value}
 
 
+def _line(row: Row) -> str:
+    said = f"x {row['x']}, y {row['y']}: {row['why']}."
+    if row["role"] == "reference":
+        return f" Reference {said}"
+    return (
+        f"\n{row['pair']}. Wafer {row['wafer']}, {said}" if row["wafer"] else f"\n{row['pair']}. Die {said}"
+    )
+
+
 def _why(die: _Die, test: Row | None, unit: str | None) -> str:
     reasons = []
     if test and die.fails_test:
         reasons.append(f"fails {test['test']}")
         if die.value is not None:
-            typical = ", typical of the bin" if die.oddness <= 0.5 else ""
+            typical = ", a typical failing reading" if die.oddness <= 0.5 else ""
             reasons[0] += f" at {quantity(die.value, unit)}{typical}"
     elif test:
         reasons.append(f"is in the bin without failing {test['test']}")
@@ -233,6 +242,6 @@ def _site_warning(maps: list[WaferMap]) -> str:
     if dies < 10 or share < _ONE_SITE or (sites == site).mean() > 0.55:
         return ""
     return (
-        f"But first retest them on another site: {percent(100 * share)} of the bin's dies were on site {site}, "
-        "so the fault may be in the test and not in the dies."
+        f"But first retest them on another site: {percent(100 * share)} of the bin's dies were on "
+        f"site {site}, so the fault may be in the test and not in the dies."
     )

@@ -10,7 +10,8 @@ from statistics import NormalDist
 from typing import Literal
 
 from fabsleuth.core.finding import Row
-from fabsleuth.testdata.bins import TEST_COLUMNS
+from fabsleuth.testdata.bins import TEST_COLUMNS, failing_tests
+from fabsleuth.testdata.cohorts import Cohort, cohorts
 from fabsleuth.testdata.outliers.part_average import FEWEST_PEERS
 from fabsleuth.testdata.readings import DieReadings
 from fabsleuth.testdata.settings import AnalysisSettings
@@ -19,6 +20,8 @@ Peers = Literal["wafer", "lot"]
 Level = Literal["outlier", "unusual", "ordinary"]
 
 RARE = 0.01
+# Programs log their own run times as tests, and those say nothing of the die.
+TIMERS = "test.?time|exec.?time|elapsed"
 
 # `score` measures a reading by the tail on its own side where that is wider than the robust sigma,
 # so that tests with long tails by nature do not drown the others.
@@ -26,7 +29,9 @@ _SCORES = f"""
     WITH readings AS NOT MATERIALIZED (
         SELECT part_id, test_id, coalesce(CAST(pin AS VARCHAR), '') AS pin, occurrence,
                CAST(value AS DOUBLE) AS value, low, high
-        FROM results WHERE value IS NOT NULL AND part_id IN (
+        FROM results WHERE value IS NOT NULL AND test_id NOT IN (
+            SELECT test_id FROM tests WHERE regexp_matches(lower(name), $timers)
+        ) AND part_id IN (
             SELECT part_id FROM parts
             WHERE (is_final AND passed OR part_id = $part_id) AND stage = $stage
               AND product IS NOT DISTINCT FROM $product AND lot IS NOT DISTINCT FROM $lot {{wafer}})),
@@ -82,6 +87,22 @@ def standings(record: DieReadings, settings: AnalysisSettings) -> list[Standing]
     return found[:1] if len({standing.others for standing in found}) == 1 else found
 
 
+def telling_failures(record: DieReadings) -> list[Row]:
+    """A die's failing results, one a test, without the tests that good parts fail as a matter of course."""
+    failing = {(row["test"], row["number"]): row for row in record.readings[::-1] if row["passed"] is False}
+    own = {column: record.part[column] for column in ("product", "stage")}
+    for cohort in cohorts(record.selection) if failing else ():
+        for test in routine_failures(cohort) if cohort.columns == own else ():
+            failing.pop((test["test"], test["number"]), None)
+    return list(failing.values())[::-1]
+
+
+def routine_failures(cohort: Cohort) -> list[Row]:
+    """The tests that most good parts fail too, such as the steps of a search or of a polling loop."""
+    good = cohort.rows("SELECT count(*) AS good FROM counted WHERE passed")[0]["good"]
+    return [test for test in failing_tests(cohort) if test["binned_good"] > max(1, good / 2)]
+
+
 def strongest(found: list[Standing]) -> Standing | None:
     order: list[Level] = ["outlier", "unusual", "ordinary"]
     return min(found, key=lambda standing: order.index(standing.level), default=None)
@@ -89,7 +110,9 @@ def strongest(found: list[Standing]) -> Standing | None:
 
 def _standing(record: DieReadings, peers: Peers, settings: AnalysisSettings) -> Standing | None:
     query = _SCORES.format(wafer="AND wafer_key = $wafer_key" if peers == "wafer" else "")
-    rows = record.selection.rows(query, iqr_per_sigma=settings.pat_iqr_per_sigma, **record.part)
+    rows = record.selection.rows(
+        query, iqr_per_sigma=settings.pat_iqr_per_sigma, timers=TIMERS, **record.part
+    )
     if not rows:
         return None
     first = rows[0]

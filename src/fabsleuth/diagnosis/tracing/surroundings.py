@@ -70,8 +70,9 @@ def among_peers(record: DieReadings, standing: Standing) -> Figure:
     same_wafer = "AND wafer_key = $wafer_key" if standing.peers == "wafer" else ""
     values = record.selection.arrays(
         f"""SELECT CAST(value AS DOUBLE) AS value FROM results r JOIN parts p ON p.part_id = r.part_id
-            WHERE test_id = $test_id AND coalesce(CAST(pin AS VARCHAR), '') = $pin AND occurrence = $occurrence
-              AND value IS NOT NULL AND is_final AND p.passed AND stage = $stage {same_wafer}""",
+            WHERE test_id = $test_id AND coalesce(CAST(pin AS VARCHAR), '') = $pin
+              AND occurrence = $occurrence AND value IS NOT NULL
+              AND is_final AND p.passed AND stage = $stage {same_wafer}""",
         **(record.part | reading | {"pin": reading["pin"] or ""}),
     )["value"]
     counts, edges = np.histogram(values, _BUCKETS)

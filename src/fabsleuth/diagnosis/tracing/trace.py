@@ -75,7 +75,7 @@ def trace(lab: Lab, job_id: str | None, given: Sample, test: str | None = None) 
 
 def _seen(units: Sequence[Unit], pat_sigmas: float) -> list[Signature]:
     """The reading on which each unit first stood out."""
-    found = {}
+    found: dict[tuple[object, ...], Signature] = {}
     for unit in units:
         judged = next((stage for stage in unit.stages if stage.stands_out), None)
         if judged and (standing := judged.standing):
