@@ -18,8 +18,9 @@ from fabsleuth.testdata.spatial.signature import ambiguity, spatial_signature
 from fabsleuth.testdata.stats.screening import Flags, Floats
 
 _MOST_WAFERS, _MOST_NORMAL_WAFERS = 12, 6
-_LEAST_SHARE, _MOST_GROWTH = 0.35, 3
-_SURE, _RING_SIGMAS = 0.9, 5.0
+# A real ring seldom keeps to one zone, so a zone need hold only a fifth of the excess.
+_LEAST_SHARE, _MOST_GROWTH = 0.2, 3
+_SURE = 0.9
 _PART_OF_SITE = 1.25
 _MOST_PEERS, _PEER_WAFERS = 8, 2
 _RINGS, _UNLIKE = (0.35, 0.65, 0.85), 0.35
@@ -62,17 +63,14 @@ def check_maps(lab: Lab, loss: Loss, inquiry: Inquiry) -> Loss:
 
     dies = sum(len(wafer.x) for wafer in maps)
     needed = _LEAST_SHARE * loss.norm.excess(shown) if loss.abnormal else dies * loss.baseline.material / 100
-    signature = spatial_signature(maps)
-    effects = [effect for effect in signature.effects if _beyond_normal(effect, usual) >= needed]
+    effects = [
+        effect for effect in spatial_signature(maps).effects if _beyond_normal(effect, usual) >= needed
+    ]
     if inquiry.has("site"):
         effects = _site_or_reticle(effects, inquiry)
 
     found = _reticle(effects) or _classified(loss, maps, usual, "Scratch") or _zone(effects)
     found = found or next(filter(None, (_classified(loss, maps, usual, name) for name in _CLASSES)), None)
-    if loss.abnormal and not found:
-        # Two or three small wafers prove no ring wafer by wafer, but the loss itself is already proven.
-        rings = [one for one in signature.tested if one.name in _ZONES and one.strength >= _RING_SIGMAS]
-        found = _zone([ring for ring in rings if _beyond_normal(ring, usual) >= needed])
     if found and not (inquiry.has("site") and found.kind == "pattern"):
         inquiry.causes.append(found)
     elif not any(wafer.limitation for wafer in maps) and not inquiry.has("site"):
