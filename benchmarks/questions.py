@@ -196,8 +196,10 @@ def main():
     parser.add_argument("set", nargs="?", choices=SEEDS, default="held_out")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--show", action="store_true", help="list the misses with their answers")
+    parser.add_argument("--no-embedder", action="store_true", help="route and search by words alone")
     options = parser.parse_args()
-    os.environ["FABSLEUTH_SEARCH__EMBEDDER"] = "none"
+    if options.no_embedder:
+        os.environ["FABSLEUTH_SEARCH__EMBEDDER"] = "none"
     with tempfile.TemporaryDirectory() as temp, Workspace(Path(temp) / "lab", model="none") as workspace:
         truth = write_lab(Path(temp) / "files", SEEDS[options.set] if options.seed is None else options.seed)
         workspace.ingest(truth.folder)

@@ -30,6 +30,7 @@ class AgentSettings(Section):
 
     planner: str | None = None
     opening: bool = True
+    retrieval: bool = True
     dry_run: bool = False
     few_shot: bool = False
     team_order: list[str] = []

@@ -1,39 +1,28 @@
 """The opening: routes a question to the workflow library, and runs what fits. It needs no model."""
 
-import re
 from dataclasses import dataclass, field
 
 from fabsleuth.agent.executor import Executor
-from fabsleuth.agent.link import link
 from fabsleuth.agent.link.follow_up import focus, inherit, refers_back
+from fabsleuth.agent.link.words import Words, load_words
 from fabsleuth.agent.linked import Linked
-from fabsleuth.agent.workflows.goals import SELECTING, chooses_by_yield, split_goals
-from fabsleuth.agent.workflows.library import library
+from fabsleuth.agent.verify.reading import sentences
+from fabsleuth.agent.workflows.goals import Goal, intent_of, read_goal, split_goals
+from fabsleuth.agent.workflows.library import Ranked, library
+from fabsleuth.agent.workflows.picking import PICKING, picking
 from fabsleuth.agent.workflows.running import Outcome, run_workflow
 from fabsleuth.agent.workflows.suggestions import example_questions
 from fabsleuth.agent.workflows.workflow import Intent, Workflow
+from fabsleuth.core.errors import FabsleuthError
 from fabsleuth.core.run import Evidence, Step
 from fabsleuth.core.wording import listing
 from fabsleuth.lab import Lab
 from fabsleuth.testdata.scope import Scope
 
-# The best workflow runs alone from SURE up. Below that the best two run, if together they reach CLOSE.
-SURE = 0.55
-CLOSE = 0.62
-RUNNER_UP = 0.15
 # Slots that change what an answer means, so the user is told when no step took them.
-_MATERIAL = {
-    *Scope.model_fields,
-    "test",
-    "other_test",
-    "bin",
-    "other_bin",
-    "by",
-    "below",
-    "above",
-    "first_pass",
-}
-Ranked = list[tuple[Workflow, float]]
+_MATERIAL = {*Scope.model_fields, "test", "bin", "pin", "by", "below", "above", "first_pass", "sigma"}
+_MATERIAL |= {"customers", "packages", "low", "high", "to", "widen", "widen_pct", "x", "y", "tool"}
+_SUGGESTIONS = 3
 
 
 @dataclass
@@ -63,43 +52,22 @@ class Opening:
 
 def open_question(executor: Executor) -> Opening:
     lab, linked, question = executor.lab, executor.state.linked, executor.run.question
-    ranked = _rank(executor, linked)
-    opening = Opening(_task(question, linked), intent_of(ranked), _shortlist(ranked, linked))
+    whole = read_goal(lab, question, linked)
+    opening = Opening(_task(question, linked), intent_of(whole.ranked), _shortlist(whole.ranked, linked))
     if linked.slots or linked.unknown:
         read = ", ".join(f"{name}={value}" for name, value in (linked.slots | linked.unknown).items())
         executor.record(Step(kind="link", title=f"Read {read}", details=linked.model_dump(mode="json")))
     if not executor.settings.opening or executor.settings.dry_run:
         return opening
 
-    goals = _goals(executor, ranked)
-    earlier: tuple[Linked, Outcome] | None = None
-    for text, reading, chosen in goals:
-        if earlier and not _continue_from(reading, *earlier):
-            opening.notes.append(f'Nothing was selected, so "{text}" was not needed.')
-            continue
-        if not chosen:
-            opening.notes += [f'Not answered: "{text}".'] if len(goals) > 1 else []
-            continue
-        outcome = _pursue(executor, opening, text, reading, chosen)
-        earlier = (reading, outcome)
-        linked.workflow = chosen[0].name
-        if outcome.unknown_name or (outcome.refusal and not opening.evidence and len(goals) == 1):
-            opening.refusal, opening.final = outcome.refusal, outcome.unknown_name
-            break
-        if outcome.refusal:
-            opening.refusal = opening.refusal or (None if opening.evidence else outcome.refusal)
-            opening.notes += [outcome.refusal] if opening.refusal != outcome.refusal else []
-
-    opening.confident = any(chosen and chosen[0].intent != "unclear" for _, _, chosen in goals)
-    if not opening.confident:
-        opening.refusal = (
-            opening.refusal or "This is not a kind of question that fabsleuth knows how to answer."
-        )
-        opening.suggestions = example_questions(lab, [workflow for workflow, _ in ranked], 3)
-        if message := next(
-            (text for slot, text in linked.unknown.items() if text.startswith("There is no lot ")), None
-        ):
-            opening.refusal, opening.final = message, True
+    goals = split_goals(lab, whole)
+    _record_route(executor, whole, goals)
+    opening.confident = any(goal.tool for goal in goals)
+    if opening.confident:
+        _pursue_all(executor, opening, goals)
+        _export(executor, opening, linked.hints.get("form"))
+    else:
+        _decline(lab, opening, whole)
     return opening
 
 
@@ -107,137 +75,152 @@ def likely_tools(lab: Lab, linked: Linked) -> list[str]:
     return _shortlist(library(lab).rank(linked.masked), linked)
 
 
-def intent_of(ranked: Ranked) -> Intent:
-    chances: dict[Intent, float] = {}
-    for workflow, chance in ranked:
-        chances[workflow.intent] = chances.get(workflow.intent, 0) + chance
-    best = max(chances, key=lambda intent: chances[intent])
-    return best if chances[best] >= 0.4 else "unclear"
+def _record_route(executor: Executor, whole: Goal, goals: list[Goal]) -> None:
+    names = " then ".join(" or ".join(workflow.name for workflow in goal.chosen) or "?" for goal in goals)
+    chances = {workflow.name: round(chance, 3) for workflow, chance in whole.ranked[:3]}
+    details = {"chances": chances, "intent": intent_of(whole.ranked)}
+    executor.record(Step(kind="route", title=f"Workflow: {names}", details=details))
 
 
-def _rank(executor: Executor, linked: Linked) -> Ranked:
-    workflows = library(executor.lab)
-    ranked = workflows.rank(linked.masked)
-    if linked.repeats in workflows.workflows:
-        return [(workflows.workflows[linked.repeats], 1.0), *((workflow, 0.0) for workflow, _ in ranked)]
-    return ranked
+def _decline(lab: Lab, opening: Opening, whole: Goal) -> None:
+    unsure = "This is not a kind of question that fabsleuth knows how to answer."
+    opening.refusal = whole.chosen[0].refusal if whole.chosen else unsure
+    opening.suggestions = example_questions(lab, [workflow for workflow, _ in whole.ranked], _SUGGESTIONS)
+    if not whole.chosen and "lots" in whole.linked.unknown:
+        opening.refusal, opening.final = whole.linked.unknown["lots"], True
 
 
-def _choose(ranked: Ranked) -> list[Workflow]:
-    (best, first), (other, second) = ranked[:2]
-    if first >= SURE:
-        return [best]
-    if first + second >= CLOSE and best.steps and other.steps:
-        return [best, other] if second >= RUNNER_UP else [best]
-    return []
+def _pursue_all(executor: Executor, opening: Opening, goals: list[Goal]) -> None:
+    """Each goal takes its scope from the one before, and from what that one's evidence singled out."""
+    words, whole = load_words(executor.lab.root), executor.state.linked
+    earlier: Linked | None = None
+    last: Evidence | None = None
+    for goal in goals:
+        if not goal.tool:
+            opening.notes.append(f'Not answered: "{goal.text}".')
+            continue
+        if last and _selected_nothing(last) and refers_back(goal.linked.masked, words):
+            opening.notes.append(f'Nothing was selected, so "{goal.text}" was not needed.')
+            continue
+        if earlier and earlier is not goal.linked:
+            inherit(goal.linked, earlier, last, words)
+        outcome = _pursue(executor, opening, goal, words)
+        earlier, last = goal.linked, outcome.leading[0] if outcome.leading else None
+        whole.workflow, whole.described = goal.chosen[0].name, goal.linked.described
+        if not outcome.refusal:
+            continue
+        if opening.refusal or (opening.evidence and goal is not goals[0]):
+            opening.notes += [] if outcome.refusal in (opening.refusal, *opening.notes) else [outcome.refusal]
+            continue
+        opening.refusal, opening.final = outcome.refusal, outcome.unknown_name
+        if opening.final:
+            return
 
 
-def _goals(executor: Executor, ranked: Ranked) -> list[tuple[str, Linked, list[Workflow]]]:
-    """The question's parts with their workflows, where it has several; else the whole."""
-    question, whole = executor.run.question, executor.state.linked
-    goals = [(question, whole, _choose(ranked))]
-    texts = split_goals(question)
-    if len(texts) > 1 and not (ranked[0][0].free_text and ranked[0][1] >= SURE):
-        readings = [link(executor.lab, text) for text in texts]
-        parts = [(text, r, _choose(_rank(executor, r))) for text, r in zip(texts, readings, strict=True)]
-        understood = [part for part in parts if part[2] and part[2][0].steps]
-        if len({part[2][0].name for part in understood}) > 1:
-            # What the opening words and the earlier turns name holds for every goal.
-            shared = {name: whole.slots[name] for name in whole.carried}
-            for text, reading, chosen in parts:
-                reading.slots = shared | reading.slots
-                if not (chosen and chosen[0].steps):
-                    shared |= {
-                        name: value for name, value in reading.slots.items() if name in Scope.model_fields
-                    }
-            first = parts.index(understood[0])
-            parts[first][1].unknown |= {k: v for _, r, _ in parts[:first] for k, v in r.unknown.items()}
-            goals = [
-                (text, r, chosen if chosen and chosen[0].steps else []) for text, r, chosen in parts[first:]
-            ]
-    names = " then ".join(" or ".join(workflow.name for workflow in chosen) or "?" for _, _, chosen in goals)
-    chances = {workflow.name: round(chance, 3) for workflow, chance in ranked[:3]}
-    executor.record(
-        Step(
-            kind="route",
-            title=f"Workflow: {names}",
-            details={"chances": chances, "intent": intent_of(ranked)},
-        )
-    )
-    return goals
+def _selected_nothing(evidence: Evidence) -> bool:
+    return bool({"below", "above"} & evidence.arguments.keys()) and not evidence.finding.rows
 
 
-def _continue_from(reading: Linked, earlier: Linked, outcome: Outcome) -> bool:
-    """Hand a goal the scope of the one before. False if that one selected nothing to go on with."""
-    last = outcome.evidence[0] if outcome.evidence else None
-    selected = bool(last and {"below", "above"} & last.arguments.keys())
-    if last and selected and not last.finding.rows and refers_back(reading.masked):
-        return False
-    inherit(reading, earlier, focus(last) if last else {})
-    return True
-
-
-def _pursue(
-    executor: Executor, opening: Opening, text: str, linked: Linked, chosen: list[Workflow]
-) -> Outcome:
-    if chooses_by_yield(linked) and chosen[0].name != "yield" and not chosen[0].free_text:
-        picked = run_workflow(executor, library(executor.lab).workflows["yield"], _selection(linked), text)
-        opening.evidence += picked.evidence
-        opening.leading += picked.evidence[:1]
-        if not picked.evidence or not (found := focus(picked.evidence[0])).keys() & {"lots", "wafers"}:
+def _pursue(executor: Executor, opening: Opening, goal: Goal, words: Words) -> Outcome:
+    best, linked = goal.chosen[0], goal.linked
+    if goal.tool not in ("yield_summary", "commonality") and (choice := picking(linked, words)):
+        picked = run_workflow(executor, library(executor.lab).workflows["yield"], choice, goal.text)
+        _keep(opening, picked, [])
+        found = focus(picked.evidence[0]) if picked.evidence else {}
+        if not found.keys() & {"lots", "wafers"}:
             return picked
-        kept = {name: value for name, value in linked.slots.items() if name not in (*SELECTING, "last_lots")}
-        linked.slots = kept | {name: found[name] for name in found.keys() & {"lots", "wafers"}}
+        kept = {slot: value for slot, value in linked.slots.items() if slot not in (*PICKING, "last_lots")}
+        linked.slots = kept | {slot: found[slot] for slot in found.keys() & {"lots", "wafers"}}
 
-    outcomes = [run_workflow(executor, workflow, linked, text) for workflow in chosen]
-    outcome = outcomes[0]
-    if outcome.refusal:
-        return outcome
-    for each in outcomes:
-        opening.evidence += [item for item in each.evidence if item not in opening.evidence]
-        opening.leading += [item for item in each.evidence[:1] if item not in opening.leading]
-    if not chosen[0].free_text:
-        applied = set().union(*(each.applied for each in outcomes), linked.carried)
-        ignored = {name for workflow in chosen for step in workflow.steps for name in step.ignore}
-        left = [
-            _described(name, linked.slots[name])
-            for name in sorted(linked.slots.keys() & _MATERIAL - applied - ignored)
-        ]
-        opening.notes += [*linked.notes, *([f"Not applied: {'; '.join(left)}."] if left else [])]
-        if linked.unread:
-            quoted = listing(f'"{condition}"' for condition in linked.unread)
-            opening.refusal = (
-                f"The data cannot be selected or split as {quoted} asks, so what follows leaves that out."
-            )
+    outcome = _run(executor, best, goal)
+    for other in goal.chosen[1:] if not outcome.unknown_name else []:
+        second = _run(executor, other, goal)
+        if outcome.refusal and other.free_text and not second.refusal:
+            best, outcome = other, second
+        elif not outcome.refusal and not second.refusal:
+            outcome.applied |= second.applied
+            for item in second.evidence:
+                outcome.add(item, item in second.leading)
+    _keep(opening, outcome, linked.hints.get("details", []))
+    if not outcome.refusal and not best.free_text:
+        _say_what_is_left_out(opening, best, linked, outcome)
     return outcome
 
 
-def _selection(linked: Linked) -> Linked:
-    """The part of a question that picks lots or wafers."""
-    slots = {name: value for name, value in linked.slots.items() if name in (*SELECTING, *Scope.model_fields)}
-    slots["by"] = ["wafer" if "wafer" in slots["by"] else "lot"]
-    if not slots.keys() & {"below", "above"}:
-        ranking = re.search(
-            r"(?i)(?:(\d+) )?(worst|lowest|poorest|bottom|best|highest)\S*(?: (\d+))?(?: \w+)? (?:lot|wafer)(s?)",
-            linked.masked,
+def _run(executor: Executor, workflow: Workflow, goal: Goal) -> Outcome:
+    linked, text = goal.linked, goal.text
+    if workflow.free_text and workflow.intent in ("root_cause", "similar_jobs"):
+        # "And what do I do next?" goes on from the description before.
+        goes_on = linked.described and linked.described != text and "topic" not in linked.hints
+        is_new_finding = linked.described and workflow.intent == "root_cause" and linked.described != text
+        text = linked.described = f"{linked.described} {text}" if goes_on or is_new_finding else text
+    if workflow.free_text and linked.is_narrative:
+        # A description's dates and its own job number are no filters.
+        known = {"job": linked.slots["job"]} if linked.stated & {"job", "outside_job"} == {"job"} else {}
+        linked = Linked(slots=known)
+    return run_workflow(executor, workflow, linked, text)
+
+
+def _keep(opening: Opening, outcome: Outcome, details: list[str]) -> None:
+    kept = {item.id for item in opening.evidence}
+    for item in (item for item in outcome.evidence if item.id not in kept):
+        leads = item in outcome.leading
+        opening.evidence.append(_with_detail_first(item, details) if leads else item)
+        opening.leading += opening.evidence[-1:] if leads else []
+
+
+def _with_detail_first(evidence: Evidence, details: list[str]) -> Evidence:
+    """The evidence with the sentence that the question asks for, such as the median, in its conclusion."""
+    paragraphs = [sentences(text) for text in evidence.finding.summary.split("\n\n")]
+    for detail in details if "\n" not in evidence.finding.summary.replace("\n\n", "") else []:
+        holding = (
+            (paragraph, sentence)
+            for paragraph in paragraphs
+            for sentence in paragraph
+            if detail.casefold() in sentence.casefold()
         )
-        high = re.search(r"(?i)\b(best|highest)\b", linked.masked)
-        count = ranking and (ranking[1] or ranking[3] or (ranking[4] and slots.get("top", 3)))
-        slots |= {"order": "highest" if high else "lowest", "top": int(count or 1)}
-    return linked.model_copy(update={"slots": slots})
+        paragraph, sentence = next(holding, (paragraphs[0], ""))
+        if paragraph is not paragraphs[0]:
+            paragraph.remove(sentence)
+            paragraphs[0].insert(1, sentence)
+            summary = "\n\n".join(" ".join(texts) for texts in paragraphs if texts)
+            finding = evidence.finding.model_copy(update={"summary": summary})
+            evidence = evidence.model_copy(update={"finding": finding})
+    return evidence
 
 
-def _described(name: str, value: object) -> str:
-    return f"{name.replace('other_', '').replace('_', ' ')} {listing(value) if isinstance(value, list) else value}"
+def _say_what_is_left_out(opening: Opening, workflow: Workflow, linked: Linked, outcome: Outcome) -> None:
+    unapplied = (linked.slots.keys() & _MATERIAL) - outcome.applied - {*linked.carried}
+    left = [_described(slot, linked.slots[slot]) for slot in sorted(unapplied)]
+    opening.notes += [note for note in linked.notes if note not in opening.notes]
+    unread = [*linked.unread, *(left if workflow.exact else [])]
+    unread += [linked.hints["by_size"]] if workflow.name == "yield" and "by_size" in linked.hints else []
+    if unread:
+        quoted = listing(f'"{condition}"' for condition in unread)
+        outcome.refusal = f"This cannot be selected or split by {quoted}, so what follows leaves that out."
+    elif left:
+        opening.notes.append(f"Not applied: {'; '.join(left)}.")
+
+
+def _export(executor: Executor, opening: Opening, form: str | None) -> None:
+    tables = [item for item in opening.leading if item.finding.rows]
+    if not form or not tables or opening.refusal:
+        return
+    if not any(saved.path.endswith((form, "docx")) for saved in tables[-1].finding.artifacts):
+        try:
+            opening.evidence.append(executor.call("export_rows", {"evidence": tables[-1].id, "form": form}))
+        except FabsleuthError as error:
+            opening.notes.append(str(error))
+
+
+def _described(slot: str, value: object) -> str:
+    return f"{slot.replace('_', ' ')} {listing(value) if isinstance(value, list) else value}"
 
 
 def _shortlist(ranked: Ranked, linked: Linked) -> list[str]:
-    named = linked.slots.keys()
-    steps = (step for workflow, _ in ranked for step in workflow.steps)
-    fitting = (
-        step for step in steps if (not step.when or named & set(step.when)) and not named & set(step.unless)
-    )
-    return list(dict.fromkeys(step.tool for step in fitting if step.tool))
+    stated = linked.stated
+    steps = (step for workflow, _ in ranked for step in workflow.steps if step.applies(stated))
+    return list(dict.fromkeys(step.tool for step in steps if step.tool))
 
 
 def _task(question: str, linked: Linked) -> str:

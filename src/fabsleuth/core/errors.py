@@ -17,5 +17,9 @@ class CannotAnswer(FabsleuthError):
     """The data cannot answer: a name does not exist, or what is needed is not loaded."""
 
 
+class UnknownName(CannotAnswer):
+    """A lot, test, job or other name that does not exist, which no other tool would find either."""
+
+
 class Unavailable(FabsleuthError):
     """A model, connector or other service is not working."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fabsleuth.core.errors import CannotAnswer
+from fabsleuth.core.errors import UnknownName
 from fabsleuth.core.wording import listing, unknown
 from fabsleuth.store.tables.warehouse import datalogs, setups
 from fabsleuth.store.warehouse import literal
@@ -103,7 +103,7 @@ def _matching(noun: str, wanted: Sequence[Any], known: Sequence[Any]) -> list[An
     for name in wanted:
         same = [value for value in known if text(value).casefold() == text(name).casefold()]
         if not same:
-            raise CannotAnswer(unknown(noun, text(name), [text(value) for value in known]))
+            raise UnknownName(unknown(noun, text(name), [text(value) for value in known]))
         real += same
     return list(dict.fromkeys(real))
 
@@ -117,7 +117,7 @@ def _find_lot(connection: sa.Connection, name: str) -> str | None:
 def _lot(connection: sa.Connection, name: str) -> tuple[str, str]:
     real = _find_lot(connection, name)
     if real is None:
-        raise CannotAnswer(unknown("lot", name, _distinct(connection, "lot")))
+        raise UnknownName(unknown("lot", name, _distinct(connection, "lot")))
     return lot_key(real), real
 
 
@@ -141,7 +141,7 @@ def _wafers(connection: sa.Connection, resolved: Resolved) -> None:
             of_lots = [lot] if lot else resolved.scope.lots
             where = f" in lot {listing(of_lots, joiner='or')}" if of_lots else ""
             message = unknown("wafer", name, sorted({row.wafer for row in known}))
-            raise CannotAnswer(message.replace(f"wafer {name}.", f"wafer {name}{where}.", 1))
+            raise UnknownName(message.replace(f"wafer {name}.", f"wafer {name}{where}.", 1))
         for row in found:
             chosen.setdefault(row.wafer_key, set()).add(row.lot_key)
         real = found[0].wafer if len({row.wafer for row in found}) == 1 else name
@@ -170,7 +170,7 @@ def _stage(connection: sa.Connection, resolved: Resolved, text: str) -> None:
     exact = [stage for stage in known if stage.casefold() == name and name not in ("sort", "final")]
     real = exact or having(name) or having(_STAGE_WORDS.get(name, name))
     if not real:
-        raise CannotAnswer(unknown("stage", text, known))
+        raise UnknownName(unknown("stage", text, known))
     resolved.respell("stage", real[0] if len(real) == 1 else name if having(name) else _STAGE_WORDS[name])
     resolved.keep("stage", real)
 
@@ -186,7 +186,7 @@ def _files(connection: sa.Connection, resolved: Resolved) -> None:
             i: name for i, name in known if last in name.casefold().split("/")
         }
         if not same:
-            raise CannotAnswer(unknown("file", text, [name for _, name in known]))
+            raise UnknownName(unknown("file", text, [name for _, name in known]))
         found |= same
     resolved.respell("files", list(dict.fromkeys(found.values())))
     resolved.keep("datalog_id", list(found))

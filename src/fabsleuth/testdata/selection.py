@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy as sa
 
-from fabsleuth.core.errors import CannotAnswer
+from fabsleuth.core.errors import CannotAnswer, UnknownName
 from fabsleuth.core.finding import Row, Source
 from fabsleuth.core.wording import count, unknown
 from fabsleuth.lab import Lab
@@ -129,7 +129,7 @@ class Selection:
                 return found
         labels = (test["number"] if wanted.isdigit() else test["name"] for test in self.tests)
         known = [str(label) for label in dict.fromkeys(labels) if label is not None]
-        raise CannotAnswer(unknown("test", str(text), known))
+        raise UnknownName(unknown("test", str(text), known))
 
     def definition(self, table: str, merged: str = "") -> str | pa.Table:
         """A table as SQL, or as data. `merged` names a table that holds the unpacked lots' parts."""

@@ -1,18 +1,17 @@
 """Link: finds what a question names in the workspace, and carries it over from earlier turns."""
 
 import re
-from collections.abc import Collection
 from datetime import date
-from typing import Any
 
-from rapidfuzz import process
-from rapidfuzz.distance import OSA
-
-from fabsleuth.agent.link import entities
-from fabsleuth.agent.link.conditions import read_conditions
+from fabsleuth.agent.link import conditions, entities, unknown
 from fabsleuth.agent.link.dates import read_dates
 from fabsleuth.agent.link.follow_up import carry_over
-from fabsleuth.agent.link.text import Reading
+from fabsleuth.agent.link.groupings import read_groupings
+from fabsleuth.agent.link.limits import read_limits
+from fabsleuth.agent.link.numbered import read_chip_id, read_numbered
+from fabsleuth.agent.link.tests import read_tests_by_word
+from fabsleuth.agent.link.text import CODE, READ, Reading
+from fabsleuth.agent.link.words import load_words, stands_in
 from fabsleuth.agent.linked import Linked
 from fabsleuth.agent.names import LabNames, lab_names, name_key
 from fabsleuth.agent.workflows.library import library
@@ -22,77 +21,99 @@ from fabsleuth.core.wording import listing
 from fabsleuth.lab import Lab
 from fabsleuth.testdata.names import wafer_key
 
+_LOCATING = {"lots", "wafers", "files", "last_lots", "job", "chip_id", "name"}
+_LOTS_OFFERED = 5
+
 
 def link(lab: Lab, question: str, previous: tuple[Run, Linked] | None = None) -> Linked:
     """Read a question. `previous` is the turn before it in the conversation."""
-    names, common = lab_names(lab), library(lab).vocabulary
-    text = _respelt(" ".join(question.replace("\0", " ").replace("’", "'").split()), names, common)
-    reading = Reading(text, text)
-    paths = entities.read_files(reading, lab)
+    reading = _start(lab, question)
+    paths = entities.read_images(reading, lab)
+    read_chip_id(reading)
     entities.read_jobs(reading, lab)
-    entities.read_known_names(reading, names, common)
-    entities.read_numbered(reading)
-    read_dates(reading, date.today(), names.last_tested)
-    read_conditions(reading)
-    entities.read_tests_by_word(reading, names, common)
-    entities.read_unknown_names(reading, names, common)
-    entities.apply_exclusions(reading, names)
+    entities.read_known_names(reading)
+    read_numbered(reading)
+    read_dates(reading, date.today())
+    unknown.read_labelled_names(reading, lab)
+    conditions.read_choices(reading)
+    conditions.read_measure(reading)
+    read_tests_by_word(reading)
+    read_limits(reading)
+    conditions.read_thresholds(reading)
+    conditions.read_ranking(reading)
+    read_groupings(reading)
+    unknown.read_bare_names(reading, lab)
+    unknown.apply_exclusions(reading)
     linked = Linked(
         slots=plain(reading.slots),
+        further={slot: values[1:] for slot, values in reading.named.items() if values[1:]},
+        hints=reading.hints | _texts(reading, question),
         unknown=reading.unknown,
         unread=reading.unread,
         notes=reading.notes,
         masked=reading.masked(),
+        prose=reading.masked(unmasked=("test", "parameter", "step")),
         paths=paths,
     )
     if previous:
-        carry_over(linked, *previous)
-    _settle_references(linked, names)
+        carry_over(linked, *previous, reading.words)
+    _settle_references(linked, reading.names)
     return linked
 
 
-def _respelt(question: str, names: LabNames, common: Collection[str]) -> str:
-    """Mend words that are one slip away from a word of the field. Names are never mended."""
+def _start(lab: Lab, question: str) -> Reading:
+    """The question in plain spacing, with words mended that are one slip from a familiar one."""
+    names, vocabulary, words = lab_names(lab), library(lab).vocabulary, load_words(lab.root)
+    text = " ".join(question.replace(READ, " ").replace("’", "'").split())
+    # Capitals mark a name only where other words have none. A path must keep its own.
+    if text.isupper() and len(text.split()) > 2 and not re.search(r"\w\.[A-Z]{3}", text):
+        text = text.lower()
 
     def mend(found: re.Match[str]) -> str:
-        word = found[0].casefold()
-        if word in common or word in names.test_words or name_key(word) in names.index or found[0].isupper():
-            return found[0]
-        close = process.extract(word, common, scorer=OSA.distance, score_cutoff=1 + (len(word) > 8), limit=5)
-        # A swap of two letters is likelier than any other slip.
-        options = sorted(
-            (distance, sorted(other) != sorted(word), other)
-            for other, distance, *_ in close
-            if other[0] == word[0]
-            and (len(word) > 4 or sorted(other) == sorted(word) or len(other) > len(word))
-        )
-        return str(options[0][2]) if options else found[0]
+        word = found[0]
+        is_name = word.isupper() or word.casefold() in names.test_words or name_key(word) in names.index
+        return word if is_name or word.casefold() in words.vocabulary else vocabulary.mended(word)
 
-    return re.sub(r"(?<![\w./\\-])[A-Za-z]{3,20}(?![\w/\\-]|\.\w)", mend, question)
+    text = re.sub(r"(?<![\w./\\-])[A-Za-z]{3,20}(?![\w/\\-]|\.\w)", mend, text)
+    return Reading(text, words, names, vocabulary)
+
+
+def _texts(reading: Reading, question: str) -> dict[str, str | list[str]]:
+    """Hints that are parts of the question.
+
+    `topic` is what a question on jobs says of the failure, `statement` what follows a colon or "that",
+    `sql` a query, and `details` the words of a summary that it asks for.
+    """
+    tests = [reading.question[start:end] for start, (end, mask) in reading.masks.items() if mask == "<test>"]
+    topic = [
+        found[0]
+        for found in reading.find(CODE)
+        if len(found[0]) > 2
+        and not all(part.isdigit() or reading.vocabulary.is_everyday(part) for part in found[0].split("-"))
+        and not reading.words.has("job_words", found[0])
+    ]
+    details = [text for text, asks in reading.words.details.items() if stands_in(asks, reading.question)]
+    statement = re.split(r":\s|\sthat\s", question, maxsplit=1)[-1]
+    sql = re.search(r"(?is)(?:^|:\s*|\b(?:sql|query)\s+)((?:select|with)\s.*\bfrom\s.*)", question)
+    texts = {"topic": " ".join([*tests, *topic]), "statement": statement, "sql": sql[1] if sql else ""}
+    return {name: text for name, text in texts.items() if text} | ({"details": details} if details else {})
 
 
 def _settle_references(linked: Linked, names: LabNames) -> None:
     """ "This lot" is the only lot, and "wafer 7" needs a lot where several have one."""
-    slots: dict[str, Any] = linked.slots
-    lots = names.choices["lots"]
-    located = {"lots", "wafers", "files", "last_lots", "job", "chip_id"} & (
-        slots.keys() | linked.unknown.keys()
-    )
-    if (
-        not located
-        and len(lots) > 1
-        and re.search(r"(?i)\b(this|that|my) (lot|batch|wafer)\b(?! -)", linked.masked)
-    ):
-        linked.unknown["lots"] = f"Which lot do you mean? The latest are {listing(lots[::-1], 5)}."
-    if "wafers" in slots and located == {"wafers"} and not any("/" in wafer for wafer in slots["wafers"]):
-        wanted = {wafer_key(wafer) for wafer in slots["wafers"]}
-        having = [
-            lot for lot in lots if wanted & {wafer_key(wafer, lot) for wafer in names.wafers.get(lot, [])}
-        ]
-        if len(having) > 1 and not re.search(
-            r"(?i)\b(all|every|each|across|by)( the)? lots?\b", linked.masked
-        ):
-            which = listing(slots["wafers"])
-            linked.unknown["wafers"] = (
-                f"Wafer {which} of which lot? The latest are {listing(having[::-1], 5)}."
-            )
+    lots, wafers = names.choices["lots"], linked.slots.get("wafers", [])
+    located = _LOCATING & (linked.slots.keys() | linked.unknown.keys())
+    if not located and (this := re.search(r"(?i)\b(?:this|that|my) (lot|batch|wafer)\b", linked.masked)):
+        if this[1].lower() == "wafer" and len(names.choices["wafers"]) > 1:
+            linked.unknown["wafers"] = f"Which wafer do you mean? {_latest(lots)}".strip()
+        elif this[1].lower() != "wafer" and len(lots) > 1:
+            linked.unknown["lots"] = f"Which lot do you mean? {_latest(lots)}"
+    if located == {"wafers"} and wafers and not any("/" in wafer for wafer in wafers):
+        wanted = set(map(wafer_key, wafers))
+        having = [lot for lot in lots if wanted & {wafer_key(name, lot) for name in names.wafers[lot]}]
+        if len(having) > 1 and not stands_in(r"(?:all|every|each|across|by)(?: the)? lots?", linked.masked):
+            linked.unknown["wafers"] = f"Wafer {listing(wafers)} of which lot? {_latest(having)}"
+
+
+def _latest(lots: list[str]) -> str:
+    return f"The latest lots are {listing(lots[::-1], _LOTS_OFFERED)}." if lots else ""

@@ -6,86 +6,85 @@ from datetime import date, timedelta
 
 from fabsleuth.agent.link.text import COUNT, Reading, count_of
 
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
+_MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september"]
+_MONTHS += ["october", "november", "december"]
 _MONTH = "|".join([*_MONTHS, "sept", *(name[:3] for name in _MONTHS)])
 _DAY = r"(?:[12]\d|3[01]|0?[1-9])(?:st|nd|rd|th)?"
 _YEAR = r"(?:19|20)\d\d"
-_DATE = (
-    rf"{_YEAR}[-/]\d\d?(?:[-/]\d\d?)?|\d\d?[./]\d\d?[./]{_YEAR}|(?:the )?{_DAY}(?: of|\.)?[ -](?:{_MONTH})(?:,?[ -]{_YEAR})?"
-    rf"|(?:{_MONTH})\.?(?: {_DAY}(?![\d%]))?(?:,? {_YEAR})?|q[1-4](?: (?:of )?{_YEAR})?|(?:ww|work ?week |week )\d\d?(?: (?:of )?{_YEAR})?|{_YEAR}"
+_DATE = "|".join(
+    [
+        rf"{_YEAR}[-/]\d\d?(?:[-/]\d\d?)?",
+        rf"\d\d?[./]\d\d?[./]{_YEAR}",
+        rf"(?:the )?{_DAY}(?: of|\.)?[ -](?:{_MONTH})(?:,?[ -]{_YEAR})?",
+        rf"(?:{_MONTH})\.?(?: {_DAY}(?![\d%]))?(?:,? {_YEAR})?",
+        rf"{_YEAR}[ -]?q[1-4]",
+        rf"(?:q[1-4]|(?:ww ?|work ?week |week )\d\d?)(?: (?:of )?{_YEAR})?",
+        rf"{_YEAR}(?! ?(?:h|hrs?|hours|cycles|v|ppm|dies|parts|units)\b|[.,]\d)",
+    ]
 )
+_AROUND = r"before (?:and|vs\.?|versus) after|before/after"
+_STARTS = ("since", "starting", "between")
+_ENDS = ("until", "till", "up to", "through")
+# Only after these is "may" a month, or 2000 a year.
+_SURE_LEADS = ("in", "since", "during", "from", "until", "before", "after", "for", "of")
+_LEAD = "|".join([_AROUND, *_STARTS, *_ENDS, *_SURE_LEADS, "and", "to", "on", r"vs\.?", "versus", "with"])
 _DAYS = {"day": 1, "week": 7, "month": 30.44, "quarter": 91.3, "year": 365.25}
 Period = tuple[date, date]
 
 
-def read_dates(reading: Reading, today: date, last_tested: date | None) -> None:
-    newest = last_tested or today
+def read_dates(reading: Reading, today: date) -> None:
+    newest = reading.names.last_tested or today
     _read_relative(reading, today, newest)
-    lead = r"before and after|before vs\.? after|before/after|since|after|from|starting|before|until|till|up to|through|between|and|to|in|on|during|for|of|vs\.?"
-    for found in reading.find(rf"(?:(?P<lead>{lead}) )?(?P<date>{_DATE})"):
-        word, text = (found["lead"] or "").lower(), found["date"]
-        is_doubtful = text.lower() in ("may", "mar", "dec") or text.isdigit()
-        if is_doubtful and word not in (
-            "in",
-            "since",
-            "during",
-            "from",
-            "until",
-            "before",
-            "after",
-            "for",
-            "of",
-        ):
-            continue
-        try:
-            first, last = _period(text.lower(), newest)
-        except ValueError as problem:
-            reading.unknown["since"] = f'"{text}" is not a clear date: {problem}. Write it as 2026-03-14.'
-            reading.take(found.span("date"), "date")
+    for found in reading.find(rf"(?:(?P<lead>{_LEAD}) )?(?P<date>{_DATE})"):
+        lead, text = (found["lead"] or "").lower(), found["date"].lower()
+        is_doubtful = text in ("may", "mar", "dec") or text.isdigit()
+        if is_doubtful and lead not in _SURE_LEADS and not (lead and "since" in reading.slots):
             continue
         reading.take(found.span("date"), "date")
-        reading.slots.setdefault("split_date", first)
-        if word.startswith("before") and word != "before":
-            continue
-        if word in ("since", "starting", "between") or (word == "from" and first == last):
-            reading.slots["since"] = first
-        elif word == "after":
-            reading.slots["since"] = last + timedelta(1)
-        elif word == "before":
-            reading.slots["until"] = first - timedelta(1)
-        elif word in ("until", "till", "up to", "through"):
-            reading.slots["until"] = last
-        elif "since" in reading.slots:
-            reading.slots["split_date"] = max(first, reading.slots["since"])
-            reading.slots["until"] = max(last, reading.slots.get("until", last))
-            reading.slots["since"] = min(first, reading.slots["since"])
-        else:
-            reading.slots |= {"since": first, "until": last}
+        try:
+            _bound(reading, lead, *_period(text, newest))
+        except ValueError as problem:
+            message = f'"{found["date"]}" is not a clear date: {problem}. Write it as 2026-03-14.'
+            reading.unknown["since"] = message
+
+
+def _bound(reading: Reading, lead: str, first: date, last: date) -> None:
+    """Set the window by a period and the word before it. A comparison divides at `split_date`."""
+    slots = reading.slots
+    slots.setdefault("split_date", first)
+    if re.fullmatch(_AROUND, lead):
+        return
+    if lead in _STARTS or (lead == "from" and first == last):
+        slots["since"] = first
+    elif lead == "after":
+        slots["since"] = last + timedelta(1)
+    elif lead == "before":
+        slots["until"] = first - timedelta(1)
+    elif lead in _ENDS:
+        slots["until"] = last
+    elif "since" in slots:
+        reading.hints["two_periods"] = True
+        slots["split_date"] = max(first, slots["since"])
+        slots |= {"since": min(first, slots["since"]), "until": max(last, slots.get("until", last))}
+    else:
+        slots |= {"since": first, "until": last}
 
 
 def _read_relative(reading: Reading, today: date, newest: date) -> None:
-    span = rf"(?P<which>last|past|previous|this|current)\s+(?:(?P<count>{COUNT})\s+)?(?P<unit>{'|'.join(_DAYS)})s?"
+    which = r"(?P<which>last|past|previous|this|current)"
+    span = rf"{which}\s+(?:(?P<count>{COUNT})\s+)?(?P<unit>{'|'.join(_DAYS)})s?"
     periods = []
     for found in reading.find(rf"{span}|today|yesterday|ytd|year to date"):
+        if found[0].lower().endswith("s") and not found["count"]:
+            continue
         period = _relative(found, today)
         if period[0] > newest:
             period = _relative(found, newest)
             reading.notes.append(f'No test data is that recent, so "{found[0]}" counts back from {newest}.')
-        periods.append(period)
+        periods.append((period[0], today) if reading.before(found.start(), "since ") else period)
         reading.take(found.span(), "date")
+    if len(periods) > 1:
+        reading.hints["two_periods"] = True
     if periods:
         starts = [first for first, _ in periods]
         reading.slots |= {
@@ -126,7 +125,7 @@ def _period(text: str, newest: date) -> Period:
 
 def _in_year(text: str, year: int, year_first: bool = False) -> Period:
     numbers = [int(digits) for digits in re.findall(r"\d+", text)]
-    if text.startswith("q"):
+    if "q" in text:
         return date(year, 3 * numbers[0] - 2, 1), _month(year, 3 * numbers[0])[1]
     if text.startswith("w"):
         return date.fromisocalendar(year, numbers[0], 1), date.fromisocalendar(year, numbers[0], 7)

@@ -1,94 +1,126 @@
-"""What a question inherits from the turn or step before it."""
+"""What a question inherits from the turn or goal before it."""
 
 import re
+from datetime import date, timedelta
 from typing import Any
 
+from fabsleuth.agent.link.text import GROUPING_OF
+from fabsleuth.agent.link.words import Words, stands_in
 from fabsleuth.agent.linked import Linked
+from fabsleuth.core.finding import Row
 from fabsleuth.core.run import Evidence, Run
 from fabsleuth.testdata.scope import Scope
 
 # Naming one of these starts a new subject; the others narrow the old one.
-_SUBJECTS = {"lots", "last_lots", "products", "files", "job", "image", "since", "until"}
+SUBJECTS = {"lots", "last_lots", "products", "files", "job", "image", "since", "until"}
 _THINGS = {"test", "bin", "bin_kind", "job", "image", "x", "y", "chip_id", "parameter"}
-_REFERS = re.compile(
-    r"(?i)\b(it|its|that|those|them|their|they|these|this|there|same|the (lots?|wafers?|ones?)\b(?! (with|that|of)))"
-)
-_WIDENS = re.compile(
-    r"(?i)\b(overall|everything|(all|every|each|other|across|which|what|any) (the |our )?(lots?|data|products?))\b"
-)
-MOST_IN_FOCUS = 500
+# Columns by which a finding marks the rows that it singles out.
+_FLAGS = ("low_yield", "alike", "abnormal")
+_MOST_IN_FOCUS = 500
+_CONCLUSION_CHARACTERS = 400
+_AROUND_A_STEP = timedelta(7)
 
 
-def refers_back(text: str) -> bool:
-    return bool(_REFERS.search(text))
+def refers_back(masked: str, words: Words) -> bool:
+    # "Is there" and "tests that fail" point at nothing.
+    text = re.sub(r"(?i)\b(?:is|are|was|were) there\b|\bthere(?:'s| is| are)\b|(?<=s) that\b", "", masked)
+    return words.holds("refers_back", text) or stands_in(r"the (?:lot|wafer)(?! with| that| of| map)", text)
 
 
-def carry_over(linked: Linked, earlier_run: Run, earlier: Linked) -> None:
+def carry_over(linked: Linked, earlier_run: Run, earlier: Linked, words: Words) -> None:
     conclusion = re.sub(r" \[E\d+\]", "", earlier_run.answer.partition("\n\n")[0])
-    linked.earlier = f"{earlier_run.question} Answer: {conclusion[:400]}"
-    found = focus(earlier_run.evidence[0]) if earlier_run.evidence else {}
-    inherit(linked, earlier, found)
+    linked.earlier = f"{earlier_run.question} Answer: {conclusion[:_CONCLUSION_CHARACTERS]}"
+    inherit(linked, earlier, earlier_run.evidence[0] if earlier_run.evidence else None, words)
 
 
-def inherit(linked: Linked, earlier: Linked, found: dict[str, Any]) -> None:
-    """Fill what the question leaves unsaid. `found` is what the earlier evidence singled out."""
+def inherit(linked: Linked, earlier: Linked, evidence: Evidence | None, words: Words) -> None:
+    """Fill what the question leaves unsaid, from the earlier question and what its evidence singled out."""
     own = linked.slots.keys() | linked.unknown.keys()
-    refers = refers_back(linked.masked)
-    offered = earlier.slots | (found if refers else {})
+    refers, repeats = refers_back(linked.masked, words), is_elliptical(linked, words) and earlier.workflow
+    offered = earlier.slots | (focus(evidence) if evidence and refers and not repeats else {})
     if lots := [wafer.rpartition("/")[0] for wafer in offered.get("wafers", []) if "/" in wafer]:
         offered.setdefault("lots", list(dict.fromkeys(lots)))
-    wanted = set()
-    if not own & _SUBJECTS and not _WIDENS.search(linked.masked):
-        wanted |= set(Scope.model_fields) - {f"{name}s" for name in linked.slots.get("by", [])}
-        wanted -= {"wafers"} if re.search(r"(?i)\b(that|the|this|whole) lot\b", linked.masked) else set()
-    if not own & _THINGS:
-        wanted |= {
-            name for name in _THINGS if re.search(rf"(?i)\b(that|this|the same) {name}\b", linked.masked)
-        }
-        wanted |= _THINGS & earlier.slots.keys() if refers else {"job", "image"}
-    if is_elliptical(linked) and earlier.workflow:
+    wanted = _scope_wanted(linked, earlier, words) | _things_wanted(linked, earlier, refers)
+    if repeats:
         # "And lot B?" asks the same again.
-        linked.repeats = earlier.workflow
-        wanted |= offered.keys() - (_SUBJECTS | {"wafers"} if own & _SUBJECTS else set())
-    linked.carried = sorted(name for name in wanted & offered.keys() if name not in own)
+        linked.repeats = repeats
+        wanted |= offered.keys() - (SUBJECTS | {"wafers"} if own & SUBJECTS else set())
+        linked.hints = {name: earlier.hints[name] for name in earlier.hints.keys() - {"form"}} | linked.hints
+    elif evidence and stands_in(r"(?:that|the same) (?:week|day|time)|around then", linked.masked):
+        linked.slots = _around_the_step(evidence) | linked.slots
+    linked.carried = sorted((wanted & offered.keys()) - own - linked.slots.keys())
     linked.slots |= {name: offered[name] for name in linked.carried}
-    linked.unknown |= {
-        name: text for name, text in earlier.unknown.items() if name in wanted and name not in own
-    }
+    linked.unknown |= {name: text for name, text in earlier.unknown.items() if name in wanted - own}
     linked.paths += earlier.paths
+    if not linked.is_narrative and "job" not in own:
+        linked.described = earlier.described or (_signature(evidence) if evidence and refers else "")
 
 
-def is_elliptical(linked: Linked) -> bool:
+def _scope_wanted(linked: Linked, earlier: Linked, words: Words) -> set[str]:
+    own = linked.slots.keys() | linked.unknown.keys()
+    if own & SUBJECTS or words.holds("widens", linked.masked):
+        return set()
+    split = linked.slots.get("by", [])
+    wanted = {"name", *Scope.model_fields} - {slot for slot, name in GROUPING_OF.items() if name in split}
+    if stands_in(r"(?:that|the|this|whole) lot", linked.masked):
+        wanted -= {"wafers"}
+    # Another test house or tester has other lots.
+    if own & earlier.slots.keys() & {"facilities", "testers", "probe_cards", "revisions"}:
+        wanted -= {"lots", "wafers"} & {*earlier.carried}
+    return wanted
+
+
+def _things_wanted(linked: Linked, earlier: Linked, refers: bool) -> set[str]:
+    if _THINGS & (linked.slots.keys() | linked.unknown.keys()):
+        return set()
+    pointed = {name for name in _THINGS if stands_in(rf"(?:that|this|the same) {name}", linked.masked)}
+    if linked.is_narrative or SUBJECTS & linked.slots.keys():
+        return pointed
+    return pointed | (_THINGS & earlier.slots.keys() if refers else {"job", "image"})
+
+
+def is_elliptical(linked: Linked, words: Words) -> bool:
     """Whether the question gives new names or conditions and nothing else."""
-    filler = r"<\w+>|and|what|how|about|for|of|on|in|at|the|same|now|also|then|only|just|please|pls|ok|instead|again|but|with|that|it"
-    conditions = (
-        r"by|per|first|pass|final|test|sort|top|last|lots?|wafers?|sites?|testers?|soft|hard|bins|\d+"
-    )
-    rest = re.sub(rf"(?i)(?<!\w)({filler}|{conditions})(?!\w)", "", linked.masked)
-    return bool(linked.slots or linked.unknown) and not re.search(r"\w", rest)
+    rest = re.sub(rf"(?i)(?<!\w)(?:<\w+>|\d+|{words['fillers']})(?!\w)", "", linked.masked)
+    return bool(linked.slots or linked.unknown or "form" in linked.hints) and not re.search(r"\w", rest)
 
 
 def focus(evidence: Evidence) -> dict[str, Any]:
     """The lots, wafers, bin, test or job that a finding singles out."""
-    finding = evidence.finding
-    conclusion = re.split(r"(?<=\.)\s", finding.summary)[0]
-    selective = {"below", "above", "top"} & evidence.arguments.keys()
     found: dict[str, Any] = {}
-    rows = [row for row in finding.rows if row.get("lot") or row.get("wafer")]
-    named = [
-        row
-        for row in rows
-        if re.search(rf"(?<!\w){re.escape(str(row.get('wafer') or row['lot']))}(?!\w)", conclusion)
-    ]
-    if rows := (rows if selective else named)[:MOST_IN_FOCUS]:
+    if rows := _singled_out(evidence)[:_MOST_IN_FOCUS]:
         if all(row.get("wafer") for row in rows):
-            found["wafers"] = list(
-                dict.fromkeys(f"{row.get('lot') or ''}/{row['wafer']}".lstrip("/") for row in rows)
-            )
+            wafers = (f"{row.get('lot') or ''}/{row['wafer']}".lstrip("/") for row in rows)
+            found["wafers"] = list(dict.fromkeys(wafers))
         if all(row.get("lot") for row in rows):
             found["lots"] = list(dict.fromkeys(row["lot"] for row in rows))
-    first = finding.rows[0] if finding.rows else {}
-    for slot, column in (("bin", "bin"), ("test", "test"), ("job", "id")):
-        if first.get(column) is not None:
-            found[slot] = first[column]
-    return found
+    first = evidence.finding.rows[0] if evidence.finding.rows else {}
+    columns = {"bin": "bin", "test": "test", "job": "id"}
+    return found | {slot: first[column] for slot, column in columns.items() if first.get(column) is not None}
+
+
+def _singled_out(evidence: Evidence) -> list[Row]:
+    rows = [row for row in evidence.finding.rows if row.get("lot") or row.get("wafer")]
+    if flagged := [row for row in rows if any(row.get(flag) for flag in _FLAGS)]:
+        return flagged
+    if {"below", "above", "pattern"} & evidence.arguments.keys():
+        return rows
+    if "top" in evidence.arguments:
+        # The rows go on with the ranking of the next stage.
+        return rows[: evidence.arguments["top"]]
+    named = set(re.findall(r"[\w.-]*\w", re.split(r"(?<=\.)\s", evidence.finding.summary)[0]))
+    return [row for row in rows if str(row.get("wafer") or row["lot"]) in named]
+
+
+def _around_the_step(evidence: Evidence) -> dict[str, str]:
+    steps = (row["tested_at"] for row in evidence.finding.rows if row.get("change_point"))
+    if (time := next(steps, None)) is None:
+        return {}
+    day = date.fromisoformat(time[:10])
+    return {"since": str(day - _AROUND_A_STEP), "until": str(day + _AROUND_A_STEP)}
+
+
+def _signature(evidence: Evidence) -> str:
+    """How the dies of a finding fail, as words to search the jobs for."""
+    first = evidence.finding.rows[0] if evidence.finding.rows else {}
+    return " ".join(str(first[column]) for column in ("test", "bin_name", "mechanism") if first.get(column))

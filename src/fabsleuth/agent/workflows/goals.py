@@ -1,38 +1,170 @@
-"""Splits a question into its goals, and finds a choice of lots or wafers inside one."""
+"""Splits a question into its goals, and chooses the workflows for each."""
 
 import re
+from collections import defaultdict
+from dataclasses import dataclass
 
+from fabsleuth.agent.link import link
+from fabsleuth.agent.link.follow_up import SUBJECTS, is_elliptical
+from fabsleuth.agent.link.words import Words, load_words
 from fabsleuth.agent.linked import Linked
+from fabsleuth.agent.workflows.library import Ranked, library
+from fabsleuth.agent.workflows.workflow import Intent, Workflow
+from fabsleuth.lab import Lab
+from fabsleuth.testdata.scope import Scope
 
-_OPENS_A_GOAL = (
-    "show|give|list|find|check|tell|plot|draw|stack|compare|run|rank|export|draft|explain|rule|confirm|look|see|add|pick"
-    "|flag|get|break|work|make|map|say|identify|classify|correlate|split|search|calculate|compute|name"
-    "|what|which|why|how|where|when|whether|is|are|was|were|did|does|do|has|have|any|their|its"
-)
-_BETWEEN_GOALS = re.compile(
-    rf"(?<=[.?!;])\s+(?=[^\W\d])|,?\s+(?:and\s+)?then\s+|(?:,\s*(?:and\s+)?|\s+and\s+)(?:also\s+)?(?=(?:{_OPENS_A_GOAL}|for (?:each|those|that|the worst))\b)",
-    re.IGNORECASE,
-)
-MOST_GOALS = 5
-SELECTING = ("by", "below", "above", "top", "order")
-
-
-def split_goals(question: str) -> list[str]:
-    """Parts too short to be a goal stay with the one before."""
-    goals: list[str] = []
-    for part in _BETWEEN_GOALS.split(question):
-        if goals and (len(part.split()) < 2 or len(goals) == MOST_GOALS):
-            goals[-1] += f" {part}"
-        elif part.strip():
-            goals.append(part.strip())
-    return goals
+# The best workflow runs alone from SURE up. Below that the best two run, if together they reach CLOSE.
+SURE = 0.55
+CLOSE = 0.62
+RUNNER_UP = 0.15
+# What a part of a list, or a question read as prose, must reach to overrule the whole.
+CERTAIN = 0.8
+LIKELY_INTENT = 0.4
+MOST_GOALS = 6
+_ABOUT_A_FAILURE = ("root_cause", "similar_jobs", "failure_modes")
 
 
-def chooses_by_yield(linked: Linked) -> bool:
-    """Whether the question is about lots or wafers that it picks by yield: "the bins of the worst lot"."""
-    rank = r"(?:worst|lowest|best|highest|poorest|bottom)(?:[ -]yield(?:ing)?)?(?: \w+)? (?:lot|wafer)s?"
-    bound = r"(?:lots|wafers) (?:\w+ ){0,3}(?:below|under|above|over|less than|<) ?\d|sub-?\d+ ?%? (?:lots|wafers)"
-    having = r"(?:lot|wafer)s? with the (?:worst|lowest|best|highest) yield"
-    is_asked_for = re.match(r"(?i)\W*(which|what|any) (\w+ )?(lots?|wafers?)\b", linked.masked)
-    found = re.search(rf"(?i)\b(?:{rank}|{bound}|{having})", linked.masked)
-    return bool(found and not is_asked_for and set(linked.slots.get("by", [])) & {"lot", "wafer"})
+@dataclass
+class Goal:
+    """`chosen` holds the workflow to run, or two that are close, or none."""
+
+    text: str
+    linked: Linked
+    ranked: Ranked
+    chosen: list[Workflow]
+
+    @property
+    def tool(self) -> str | None:
+        return self.chosen[0].first_tool(self.linked.stated) if self.chosen else None
+
+
+def read_goal(lab: Lab, text: str, linked: Linked) -> Goal:
+    workflows = library(lab)
+    ranked = workflows.rank(linked.masked)
+    if repeated := workflows.workflows.get(linked.repeats):
+        ranked = [(repeated, 1.0), *((workflow, 0.0) for workflow, _ in ranked)]
+    elif linked.prose != linked.masked and linked.is_narrative:
+        # Words of a description can be tests' names by chance.
+        as_prose = workflows.rank(linked.prose)
+        if sum(chance for workflow, chance in as_prose if workflow.free_text) >= CERTAIN:
+            ranked = as_prose
+    return Goal(text, linked, ranked, _choose(ranked, linked))
+
+
+def intent_of(ranked: Ranked) -> Intent:
+    chances: dict[Intent, float] = defaultdict(float)
+    for workflow, chance in ranked:
+        chances[workflow.intent] += chance
+    best = max(chances, key=lambda intent: chances[intent])
+    return best if chances[best] >= LIKELY_INTENT else "unclear"
+
+
+def _choose(ranked: Ranked, linked: Linked) -> list[Workflow]:
+    """Workflows that start with the same tool count as one."""
+    pooled: dict[str | None, tuple[Workflow, float]] = {}
+    for workflow, chance in ranked:
+        tool = workflow.first_tool(linked.stated)
+        likeliest, so_far = pooled.get(tool, (workflow, 0.0))
+        pooled[tool] = (likeliest, so_far + chance)
+    (best, first), (other, second) = sorted(pooled.values(), key=lambda pair: -pair[1])[:2]
+    if first >= SURE:
+        return [best]
+    if first + second >= CLOSE and best.steps and other.steps:
+        return [best, other] if second >= RUNNER_UP else [best]
+    # Diagnosis refuses what holds no sign of a failure, so it is safe to try.
+    if intent_of(ranked) == "root_cause":
+        return [next(workflow for workflow, _ in ranked if workflow.intent == "root_cause")]
+    return []
+
+
+def split_goals(lab: Lab, whole: Goal) -> list[Goal]:
+    """The question's parts, where they need different tools or names; else the whole."""
+    words = load_words(lab.root)
+    if whole.linked.repeats or (whole.chosen and whole.chosen[0].name == "return_to_report"):
+        return [whole]
+    clauses = _parts(lab, _clauses(whole.text, words), words)
+    if whole.chosen and whole.chosen[0].free_text and not _starts_with_data(clauses):
+        return [whole, *_asked_too(whole, clauses)]
+    if len({(goal.tool, repr(goal.linked.slots)) for goal in clauses if goal.tool}) > 1:
+        if len({goal.tool for goal in clauses if goal.tool}) > 1 or all(g.linked.slots for g in clauses):
+            return _sharing_scope(whole, clauses)
+    items = _parts(lab, re.split(r"(?i)[:,;]\s+(?:and\s+)?|\s+(?:and|plus)\s+", whole.text), words)
+    tools = [goal.tool for goal in items if goal.tool and goal.ranked[0][1] >= CERTAIN]
+    if len(set(tools)) == len(items) > 1:
+        return _sharing_scope(whole, items)
+    return [whole]
+
+
+def _clauses(question: str, words: Words) -> list[str]:
+    """A sentence that asks nothing is background to the one after it."""
+    opens = rf"(?:{words['commands']}|{words['questions']}|for (?:each|those|that|the worst))\b"
+    between = rf"(?<=[.?!;:])\s+(?=[^\W\d])|,?\s+(?:and\s+)?then\s+|(?:,\s*(?:and\s+)?|\s+and\s+)(?:also\s+)?(?={opens})"
+    clauses: list[str] = []
+    background = ""
+    for part in filter(None, map(str.strip, re.split(between, question, flags=re.IGNORECASE))):
+        if re.match(rf"(?i)(?:(?:please|also|and|now)\s+)*{opens}", part) or part.endswith("?"):
+            clauses.append(f"{background}{part}")
+            background = ""
+        elif clauses or part.endswith((".", "!", ":")) or part.lower().startswith("take "):
+            background += f"{part} "
+        else:
+            clauses.append(part)
+    return [*clauses, background.strip()] if background else clauses
+
+
+def _parts(lab: Lab, texts: list[str], words: Words) -> list[Goal]:
+    """A part that is one word, or only names and conditions, stays with the one before."""
+    if not 1 < len(texts) <= 2 * MOST_GOALS:
+        return []
+    readings: list[tuple[str, Linked]] = []
+    for text in texts:
+        linked = link(lab, text)
+        is_slight = is_elliptical(linked, words) or (
+            len(text.split()) < 2 and text.lower().strip("?.") != "why"
+        )
+        if readings and (is_slight or len(readings) == MOST_GOALS):
+            joined = f"{readings.pop()[0]} and {text}"
+            readings.append((joined, link(lab, joined)))
+        else:
+            readings.append((text, linked))
+    # A bare "why" asks for the cause of what came before.
+    texts_to_route = [
+        (t, link(lab, "why is it low") if t.lower().strip("?.") == "why" else r) for t, r in readings
+    ]
+    return [read_goal(lab, text, linked) for text, linked in texts_to_route]
+
+
+def _starts_with_data(clauses: list[Goal]) -> bool:
+    first = clauses[0] if len(clauses) > 1 else None
+    return bool(first and first.ranked[0][1] >= CERTAIN and first.tool and not first.chosen[0].free_text)
+
+
+def _asked_too(whole: Goal, clauses: list[Goal]) -> list[Goal]:
+    """What else a description's closing questions ask, such as "have we seen it before?"."""
+    others = {
+        goal.chosen[0].intent: goal.chosen[0]
+        for goal in clauses
+        if goal.tool
+        and goal.ranked[0][1] >= CERTAIN
+        and goal.chosen[0].intent != whole.chosen[0].intent
+        and (goal.chosen[0].intent in _ABOUT_A_FAILURE[:2] or goal.tool in ("draft_report", "trace_return"))
+    }
+    return [Goal(whole.text, whole.linked, whole.ranked, [workflow]) for workflow in others.values()]
+
+
+def _sharing_scope(whole: Goal, parts: list[Goal]) -> list[Goal]:
+    """The first goal takes what earlier turns name, and with no subject of its own, what later parts do."""
+    first = next(goal for goal in parts if goal.tool)
+    own, all_of = first.linked, whole.linked
+    wanted = set(all_of.carried)
+    if not own.stated & {*SUBJECTS, "wafers"}:
+        wanted |= {*SUBJECTS, "wafers", "name"}
+    before = (goal.linked for goal in parts[: parts.index(first)])
+    wanted |= {slot for linked in before for slot in linked.stated & Scope.model_fields.keys()}
+    own.slots = {slot: all_of.slots[slot] for slot in wanted & all_of.slots.keys()} | own.slots
+    own.described = all_of.described
+    for goal in parts:
+        # "This lot" in a part is settled by the whole question.
+        unknown = goal.linked.unknown.keys() | (wanted if goal is first else set())
+        goal.linked.unknown = {slot: all_of.unknown[slot] for slot in unknown & all_of.unknown.keys()}
+    return parts[parts.index(first) :]

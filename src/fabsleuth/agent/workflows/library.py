@@ -2,24 +2,29 @@
 
 import contextlib
 import hashlib
+import os
 import tomllib
 from functools import cached_property, lru_cache
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 import platformdirs
 from pydantic import ValidationError
 
 from fabsleuth.agent.workflows import router
+from fabsleuth.agent.workflows.vocabulary import Vocabulary
 from fabsleuth.agent.workflows.workflow import Workflow
 from fabsleuth.core.errors import InputError, Unavailable
 from fabsleuth.core.tool import describe_invalid
 from fabsleuth.lab import Lab
-from fabsleuth.models.embedder import Embedder, load_embedder
+from fabsleuth.models.embedder import Embedder, SearchSettings, load_embedder
 from fabsleuth.store.artifacts import whole_file
 
 BUILT_IN = Path(__file__).with_name("builtin")
-COMMON_WORDS = Path(__file__).with_name("common_words.txt")
+# Routers of other labs, embedders or versions that are kept beside the one in use.
+_KEPT_ROUTERS = 6
+Ranked = list[tuple[Workflow, float]]
 
 
 class Library:
@@ -28,14 +33,10 @@ class Library:
         self.workflows = {workflow.name: workflow for workflow in map(read_workflow, files)}
 
     @cached_property
-    def vocabulary(self) -> frozenset[str]:
-        """Ordinary words of questions, which are not taken for names."""
-        examples = " ".join(example for workflow in self.workflows.values() for example in workflow.examples)
-        return frozenset(
-            word for word in router.words(f"{examples} {COMMON_WORDS.read_text('utf-8')}") if word.isalpha()
-        )
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.workflows.values())
 
-    def rank(self, masked: str) -> list[tuple[Workflow, float]]:
+    def rank(self, masked: str) -> Ranked:
         """Every workflow with the probability that it fits, the likeliest first."""
         embedding = self.embedder.embed([router.readable(masked)])[0] if self.embedder else None
         chances = self._router.probabilities(masked, embedding).tolist()
@@ -47,28 +48,27 @@ class Library:
         pairs = [
             (text, label) for label, flow in enumerate(self.workflows.values()) for text in flow.examples
         ]
-        recipe = repr((pairs, self.embedder and self.embedder.name, Path(router.__file__).read_bytes()))
-        path = (
-            platformdirs.user_cache_path("fabsleuth")
-            / f"router-{hashlib.sha256(recipe.encode()).hexdigest()[:16]}.npz"
-        )
-        if path.is_file():
-            with np.load(path) as stored:
-                return router.Router(**stored)
+        recipe = repr((pairs, self.embedder and self.embedder.name, router.recipe())).encode()
+        folder = platformdirs.user_cache_path("fabsleuth")
+        path = folder / f"router-{hashlib.sha256(recipe).hexdigest()[:16]}.npz"
+        # A file that is missing or damaged is made again.
+        with contextlib.suppress(OSError, ValueError, BadZipFile), path.open("rb") as file:
+            return router.Router(**np.load(file))
         examples, labels = zip(*pairs, strict=True)
-        embeddings = (
-            self.embedder.embed([router.readable(text) for text in examples]) if self.embedder else None
-        )
-        trained = router.Router.train(examples, labels, embeddings)
-        with contextlib.suppress(OSError), whole_file(path) as partial, partial.open("wb") as file:
-            np.savez(file, **vars(trained))
+        sentences = [router.readable(text) for text in examples]
+        trained = router.Router.train(examples, labels, self.embedder and self.embedder.embed(sentences))
+        with contextlib.suppress(OSError):
+            with whole_file(path) as partial, partial.open("wb") as written:
+                np.savez(written, **vars(trained))
+            for old in sorted(folder.glob("router-*.npz"), key=os.path.getmtime)[: -_KEPT_ROUTERS - 1]:
+                old.unlink()
         return trained
 
 
 def library(lab: Lab) -> Library:
-    """The library as it is now. A file in the workspace's `workflows` folder adds one or replaces one by name."""
+    """The library as it is now. A file in the workspace's `workflows` folder adds or replaces a workflow."""
     files = (*sorted(BUILT_IN.glob("*.toml")), *sorted((lab.root / "workflows").glob("*.toml")))
-    return _library(files, tuple(file.stat().st_mtime_ns for file in files), lab.shared(_embedder))
+    return _library(files, tuple(file.stat().st_mtime_ns for file in files), _embedder(lab))
 
 
 def read_workflow(path: Path) -> Workflow:
@@ -86,7 +86,10 @@ def _library(files: tuple[Path, ...], _modified: tuple[int, ...], embedder: Embe
 
 
 def _embedder(lab: Lab) -> Embedder | None:
+    if lab.settings.section("search", SearchSettings).embedder.casefold() == "none":
+        return None
     try:
         return load_embedder(lab.settings)
-    except Unavailable:
+    except Unavailable as error:
+        lab.notice(f"Questions are routed by their words alone. {error}")
         return None

@@ -1,16 +1,19 @@
 """Learns from the workflows' examples which one a question needs.
 
-Kernel ridge regression on TF-IDF of words, word pairs and letter runs, and on sentence embeddings where
-there is an embedder. It has a closed form, so it trains in a moment when a lab adds a workflow, and its
+Kernel ridge regression on TF-IDF of words, word pairs, letter runs and concepts, and on sentence embeddings
+where there is an embedder. It has a closed form, so it trains in seconds when a lab adds a workflow, and its
 leave-one-out scores, also in closed form, calibrate the probabilities.
 """
 
 import re
+import tomllib
 import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cache, lru_cache
+from itertools import combinations, pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,8 +21,16 @@ from numpy.typing import NDArray
 
 RIDGE = 0.25
 EMBEDDING_WEIGHT = 0.8
-_BLOCK_WEIGHTS = np.array([1.0, 0.7, 0.9])
+CONCEPTS = Path(__file__).with_name("concepts.toml")
+# Words, pairs, letter runs, and concepts alone and in pairs.
+_BLOCK_WEIGHTS = np.array([0.8, 0.6, 0.8, 0.9])
+_BLOCKS = len(_BLOCK_WEIGHTS)
 Floats = NDArray[np.floating[Any]]
+
+
+def recipe() -> bytes:
+    """All that a trained router depends on, beside its examples and embedder."""
+    return Path(__file__).read_bytes() + CONCEPTS.read_bytes()
 
 
 def words(masked: str) -> list[str]:
@@ -31,17 +42,32 @@ def readable(masked: str) -> str:
     return re.sub(r"<(\w+)>", lambda found: "last month" if found[1] == "date" else f"{found[1]} X", masked)
 
 
+@cache
+def _concepts() -> dict[str, str]:
+    groups = tomllib.loads(CONCEPTS.read_text("utf-8"))
+    return {word: concept for concept, members in groups.items() for word in members.split()}
+
+
+@lru_cache(maxsize=20_000)
+def _concept(token: str) -> str | None:
+    known = _concepts()
+    stems = (f"{token[:length]}*" for length in range(len(token), 2, -1))
+    return next((known[form] for form in (token, token.removesuffix("s"), *stems) if form in known), None)
+
+
 def _terms(masked: str) -> Counter[int]:
-    """Hashed terms. The remainder by 3 tells words, pairs and letter runs apart."""
+    """Hashed terms. The remainder tells the blocks apart."""
     tokens = words(masked)
     padded = [f" {token} " for token in tokens if token[0] != "<"]
+    concepts = [concept for token in tokens if (concept := _concept(token))]
     blocks = (
         tokens,
         [f"{a} {b}" for a, b in pairwise(["^", *tokens])],
         [token[i : i + n] for token in padded for n in (3, 4, 5) for i in range(len(token) - n + 1)],
+        [*concepts, *(f"{a} {b}" for a, b in combinations(sorted(set(concepts)), 2))],
     )
     return Counter(
-        3 * zlib.crc32(term.encode()) + block for block, terms in enumerate(blocks) for term in terms
+        _BLOCKS * zlib.crc32(term.encode()) + block for block, terms in enumerate(blocks) for term in terms
     )
 
 
@@ -63,12 +89,12 @@ class Router:
         rows = [_weigh(counts, terms, rarity) for counts in counted]
         starts = np.cumsum([0, *(len(columns) for columns, _ in rows)])
         columns, values = (np.concatenate(part) for part in zip(*rows, strict=True))
-        features = sparse.csr_array((values, columns, starts), shape=(len(rows), len(terms)))
-        dense = (
-            np.zeros((len(rows), 0)) if embeddings is None else EMBEDDING_WEIGHT * embeddings.astype(float)
+        features = sparse.csr_array(
+            (values.astype(np.float32), columns, starts), shape=(len(rows), len(terms))
         )
+        dense = np.zeros((len(rows), 0), np.float32) if embeddings is None else EMBEDDING_WEIGHT * embeddings
 
-        kernel = (features @ features.T).toarray() + dense @ dense.T + RIDGE * np.eye(len(rows))
+        kernel = (features @ features.T).toarray() + dense @ dense.T + RIDGE * np.eye(len(rows), dtype="f4")
         targets = np.eye(max(labels) + 1)[list(labels)]
         inverse = linalg.inv(kernel, assume_a="pos")
         dual = inverse @ targets
@@ -78,7 +104,7 @@ class Router:
         return cls(
             terms,
             rarity,
-            (features.T @ dual).astype(np.float32),
+            (features.T @ dual).astype(np.float16),
             (EMBEDDING_WEIGHT * dense.T @ dual).astype(np.float32),
             np.array(options[np.argmin(losses)]),
         )
@@ -99,7 +125,7 @@ def _weigh(counts: Counter[int], terms: NDArray[np.int64], rarity: Floats) -> tu
     columns = np.searchsorted(terms, hashed).clip(max=len(terms) - 1)
     known = terms[columns] == hashed
     values = (1 + np.log(list(counts.values()))) * np.where(known, rarity[columns], rarity.max())
-    blocks = hashed % 3
-    norms = np.sqrt(np.bincount(blocks, values**2, minlength=3))
+    blocks = hashed % _BLOCKS
+    norms = np.sqrt(np.bincount(blocks, values**2, minlength=_BLOCKS))
     values = values * _BLOCK_WEIGHTS[blocks] / norms[blocks]
     return columns[known], values[known]

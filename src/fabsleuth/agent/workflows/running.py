@@ -9,43 +9,48 @@ from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.linked import Linked
 from fabsleuth.agent.literals import refuse_invented_values
 from fabsleuth.agent.workflows.workflow import Workflow, WorkflowStep
-from fabsleuth.core.errors import CannotAnswer, FabsleuthError, UsageError
+from fabsleuth.core.errors import CannotAnswer, FabsleuthError, UnknownName, UsageError
 from fabsleuth.core.run import Evidence
 from fabsleuth.core.tool import Tool, choices, find_tool, takes_list
 from fabsleuth.lab import Lab
 
 MOST_FROM_ROWS = 500
+MOST_FURTHER = 4
 
 
 @dataclass
 class Outcome:
     """
     Attributes:
+        leading: The evidence that answers the question.
         refusal: Why a step that the answer needs could not run.
         unknown_name: Whether that is a name that does not exist, which no planner can mend.
-        applied: The slots that some step was given.
+        applied: The slots that some step was given, or was meant to go without.
         gaps: The tasks of steps that no tool covers.
     """
 
     evidence: list[Evidence] = field(default_factory=list)
+    leading: list[Evidence] = field(default_factory=list)
     refusal: str | None = None
     unknown_name: bool = False
     applied: set[str] = field(default_factory=set)
     gaps: list[str] = field(default_factory=list)
 
-
-class _UnknownName(CannotAnswer):
-    pass
+    def add(self, evidence: Evidence, leads: bool) -> None:
+        self.leading += [evidence] if (leads or not self.evidence) and evidence not in self.leading else []
+        self.evidence += [] if evidence in self.evidence else [evidence]
 
 
 def run_workflow(
     executor: Executor, workflow: Workflow, linked: Linked, question: str, by_model: bool = False
 ) -> Outcome:
+    if lacking := [slot for slot in workflow.requires if slot not in linked.stated]:
+        return Outcome(refusal=next(iter(linked.unknown.values()), _which(lacking[0])))
     outcome = Outcome(refusal=workflow.refusal)
-    named = linked.slots.keys() | linked.unknown.keys()
     done: dict[int, Evidence] = {}
     for number, step in enumerate(workflow.steps, 1):
-        if (step.when and not named & set(step.when)) or named & set(step.unless):
+        is_off = step.retrieval and not executor.settings.retrieval
+        if is_off or not step.applies(linked.stated) or (outcome.refusal and not step.stands_in):
             continue
         if step.tool is None:
             outcome.gaps.append(step.task)
@@ -54,17 +59,39 @@ def run_workflow(
             tool = find_tool(step.tool)
             if reason := tool.missing(executor.lab):
                 raise CannotAnswer(reason)
-            arguments = _arguments(tool, step, linked, {"question": question}, done, outcome.applied)
+            given = _given(workflow, step, linked)
+            _check_names(tool, workflow, step, linked)
+            arguments, applied = _arguments(tool, step, given, _values(linked, question), done)
             done[number] = executor.call(tool.name, arguments, by_model=by_model)
         except FabsleuthError as error:
-            if not step.optional:
-                outcome.refusal = str(error)
-                outcome.unknown_name = isinstance(error, _UnknownName) or str(error).startswith(
-                    "There is no "
-                )
-                break
-    outcome.evidence = list({item.id: item for item in done.values()}.values())
+            if not (step.optional or step.stands_in or step.retrieval):
+                outcome.refusal, outcome.unknown_name = str(error), isinstance(error, UnknownName)
+            continue
+        if outcome.refusal and all(row.get("strength") == "weak" for row in done[number].finding.rows):
+            continue
+        outcome.refusal, outcome.unknown_name = None, False
+        outcome.add(done[number], step.leads)
+        outcome.applied |= applied | {*step.ignore}
+        for further in _further_calls(arguments, linked, applied):
+            _call_too(executor, outcome, tool, further)
     return outcome
+
+
+def _call_too(executor: Executor, outcome: Outcome, tool: Tool, arguments: dict[str, Any]) -> None:
+    try:
+        outcome.add(executor.call(tool.name, arguments), leads=True)
+    except FabsleuthError as error:
+        outcome.refusal, outcome.unknown_name = str(error), isinstance(error, UnknownName)
+
+
+def _further_calls(arguments: dict[str, Any], linked: Linked, applied: set[str]) -> list[dict[str, Any]]:
+    """The same call for the second bin or test of a question, where the tool takes only one."""
+    return [
+        arguments | {slot: value}
+        for slot, values in linked.further.items()
+        if slot in applied and slot in arguments and f"other_{slot}" not in applied
+        for value in values[:MOST_FURTHER]
+    ]
 
 
 def check_steps(lab: Lab, steps: Sequence[WorkflowStep]) -> None:
@@ -100,43 +127,58 @@ def fitted(tool: Tool, name: str, value: Any) -> Any:
     return None if not values else values if takes_list(annotation) else values[0]
 
 
-def _arguments(
-    tool: Tool,
-    step: WorkflowStep,
-    linked: Linked,
-    texts: dict[str, str],
-    done: dict[int, Evidence],
-    applied: set[str],
-) -> dict[str, Any]:
-    fields = tool.arguments.model_fields
+def _given(workflow: Workflow, step: WorkflowStep, linked: Linked) -> dict[str, Any]:
+    """The slots that a step is offered. The names and numbers in a description are no filters."""
+    slots = linked.slots | {f"other_{slot}": values[0] for slot, values in linked.further.items()}
+    return {
+        slot: value
+        for slot, value in slots.items()
+        if slot not in step.ignore and (slot == "job" or not workflow.free_text)
+    }
+
+
+def _values(linked: Linked, question: str) -> dict[str, Any]:
+    return linked.hints | linked.slots | {"question": question}
+
+
+def _check_names(tool: Tool, workflow: Workflow, step: WorkflowStep, linked: Linked) -> None:
+    """A name that does not exist is a filter that cannot be applied. A test matters where one is taken."""
     for slot, message in linked.unknown.items():
-        # An unknown name in any place of a test-data question is a filter that cannot be applied.
-        if slot not in step.ignore and (slot in fields or f"${slot}" in step.arguments.values()):
-            raise _UnknownName(message)
+        matters = slot != "test" or slot in tool.arguments.model_fields
+        if matters and slot not in step.ignore and not workflow.free_text:
+            raise UnknownName(message)
 
-    arguments: dict[str, Any] = {}
-    references = {name: value for name, value in step.arguments.items() if _is_reference(value)}
-    arguments |= {name: value for name, value in step.arguments.items() if name not in references}
-    for slot, value in linked.slots.items():
-        if slot not in step.ignore and (given := fitted(tool, slot, value)) is not None:
-            arguments[slot] = given
-            if not isinstance(value, list) or value in (given, [given]):
-                applied.add(slot)
-    for name, reference in references.items():
-        source, _, column = reference[1:].partition(".")
-        if source.isdigit():
-            value = _column(done.get(int(source)), column)
-        else:
-            value = (linked.slots | texts).get(source)
-            applied.add(source)
-        if value is not None:
-            arguments[tool.argument_named(name)] = fitted(tool, tool.argument_named(name), value)
 
-    if missing := [
-        name for name, about in fields.items() if about.is_required() and arguments.get(name) is None
-    ]:
-        raise CannotAnswer(f"Which {missing[0].replace('_', ' ')} do you mean? Name it in the question.")
-    return arguments
+def _arguments(
+    tool: Tool, step: WorkflowStep, slots: dict[str, Any], values: dict[str, Any], done: dict[int, Evidence]
+) -> tuple[dict[str, Any], set[str]]:
+    """The call's arguments, and the slots that they hold in full."""
+    fields = tool.arguments.model_fields
+    arguments, from_rows, applied = {}, {}, set()
+    for key, value in step.arguments.items():
+        name = tool.argument_named(key)
+        if not _is_reference(value):
+            arguments[name] = value
+        elif value[1].isdigit():
+            number, _, column = value[1:].partition(".")
+            from_rows[name] = fitted(tool, name, _column(done.get(int(number)), column))
+        elif value[1:] in values:
+            arguments[name] = fitted(tool, name, values[value[1:]])
+            applied.add(value[1:])
+    for slot, value in slots.items():
+        name = slot if slot in fields else slot.removesuffix("s")
+        if (given := fitted(tool, name, value)) is not None:
+            arguments[name] = given
+            applied |= {slot} if value in (given, [given]) or [value] == given else set()
+    arguments |= from_rows
+    for name, about in fields.items():
+        if about.is_required() and arguments.get(name) is None:
+            raise CannotAnswer(_which(name))
+    return arguments, applied
+
+
+def _which(slot: str) -> str:
+    return f"Which {slot.replace('_', ' ')} do you mean? Name it in the question."
 
 
 def _is_reference(value: Any) -> bool:

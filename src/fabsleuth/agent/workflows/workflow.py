@@ -14,12 +14,15 @@ class WorkflowStep(BaseModel):
 
     Attributes:
         tool: None marks a gap: a step that no tool covers.
-        arguments: Values that linked slots outrank. "$question" is the question's text, "$lots" a slot, and
-            "$1.lot" the column `lot` of step 1's rows.
-        when: The step runs only if one of these slots is linked.
-        unless: The step is left out if one of these slots is linked.
+        arguments: Values that linked slots outrank. "$question" is the question's text, "$lots" a slot or
+            hint, and "$1.lot" the column `lot` of step 1's rows.
+        when: The step runs only if one of these slots or hints is linked.
+        unless: The step is left out if one of these is linked.
         ignore: Slots that this step is not given.
         optional: Whether the answer stands without it, where its data is not loaded.
+        leads: Whether its conclusion joins the first step's in the answer's first paragraph.
+        stands_in: Whether a good match of its own answers where a needed step could not.
+        retrieval: Whether it is background reading, which `[agent] retrieval = false` leaves out.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -32,6 +35,12 @@ class WorkflowStep(BaseModel):
     unless: list[str] = []
     ignore: list[str] = []
     optional: bool = False
+    leads: bool = False
+    stands_in: bool = False
+    retrieval: bool = False
+
+    def applies(self, stated: set[str]) -> bool:
+        return (not self.when or not stated.isdisjoint(self.when)) and stated.isdisjoint(self.unless)
 
 
 class Workflow(BaseModel):
@@ -39,7 +48,9 @@ class Workflow(BaseModel):
     Attributes:
         thought: Why these steps answer such a question.
         examples: Questions with names masked, as `<lot>` or `<test>`. The router learns from them.
-        free_text: Whether the question is a description, to be taken whole rather than as names and conditions.
+        free_text: Whether the question is a description, to be taken whole and not as names and conditions.
+        exact: Whether the answer is a figure that a condition left out would make wrong.
+        requires: Slots without which the question is incomplete.
         refusal: For questions that fabsleuth cannot answer: what to say.
     """
 
@@ -51,7 +62,12 @@ class Workflow(BaseModel):
     steps: list[WorkflowStep] = []
     examples: list[str]
     free_text: bool = False
+    exact: bool = False
+    requires: list[str] = []
     refusal: str | None = None
+
+    def first_tool(self, stated: set[str]) -> str | None:
+        return next((step.tool for step in self.steps if step.applies(stated)), None)
 
     @field_validator("examples", mode="before")
     @classmethod

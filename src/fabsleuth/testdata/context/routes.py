@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fabsleuth.core.charts import chart
-from fabsleuth.core.errors import CannotAnswer
+from fabsleuth.core.errors import CannotAnswer, UnknownName
 from fabsleuth.core.finding import Figure, Finding, Row
 from fabsleuth.core.table_columns import header_key
 from fabsleuth.core.wording import count, listing, unknown
@@ -58,13 +58,13 @@ def look_up(lab: Lab, lots: Sequence[str], wanted: Filter) -> Finding:
         ("fab tool", wanted.tool, names.tools),
     ):
         if text and not _like(text, known):
-            raise CannotAnswer(unknown(noun, text, known))
+            raise UnknownName(unknown(noun, text, known))
     if wanted.tool and len(tools := _like(wanted.tool, names.tools)) == 1:
         wanted = replace(wanted, tool=tools[0])
     spelling = {lot_key(lot): lot for lot in [*names.lots, *catalogue(lab).lots]} if lots else {}
     for lot in lots:
         if lot_key(lot) not in spelling:
-            raise CannotAnswer(unknown("lot", lot, list(spelling.values())))
+            raise UnknownName(unknown("lot", lot, list(spelling.values())))
     real = list(dict.fromkeys(spelling[lot_key(lot)] for lot in lots))
     if real:
         finding = _of_lots(lab, real, wanted, changes.to_pylist())

@@ -1,6 +1,7 @@
 """Test limits: what a change would do, and what has changed."""
 
 from dataclasses import replace
+from typing import Literal, NamedTuple
 
 from fabsleuth.core.errors import CannotAnswer, UsageError
 from fabsleuth.core.finding import Finding, Row, Verdict
@@ -24,6 +25,7 @@ from fabsleuth.testdata.scope import Scope
 from fabsleuth.testdata.selection import select
 
 _MOST_TOLD = 8
+Side = Literal["low", "high"]
 
 
 @tool(needs=[TestData])
@@ -33,6 +35,10 @@ def limit_what_if(
     test: str,
     low: Finite | None = None,
     high: Finite | None = None,
+    to: Finite | None = None,
+    widen: Finite | None = None,
+    widen_pct: Finite | None = None,
+    side: Side | None = None,
     pin: str | None = None,
     first_pass: bool = False,
 ) -> Finding:
@@ -42,21 +48,50 @@ def limit_what_if(
         test: The test's name or number.
         low: The new low limit, in base units (0.002 for 2 mA).
         high: The new high limit, in base units.
+        to: The new value of whichever limit is nearer to it.
+        widen: Move the limits outwards by this much, in base units, or inwards if it is negative.
+        widen_pct: The same, as a percentage of each limit's value.
+        side: The one limit that `widen` or `widen_pct` moves.
         pin: Change it for one pin only.
         first_pass: Use first insertions, before any retest.
     """
-    if low is None and high is None:
-        raise UsageError("limit_what_if needs a new `low` or `high` limit.")
-    if low is not None and high is not None and low > high:
-        raise UsageError(f"The new low limit, {low:g}, is above the new high limit, {high:g}.")
+    change = _Change(low, high, to, widen, widen_pct, side)
+    if all(value is None for value in (low, high, to, widen, widen_pct)):
+        raise UsageError("A what-if needs a new `low` or `high` limit, or how far to move one.")
     found = all_measured(select(lab, scope), test, first_pass, pin)
-    return each_measured(found, lambda measured: _what_if(measured, low, high))
+    return each_measured(found, lambda measured: _what_if(measured, change))
 
 
-def _what_if(measured: Measured, low: float | None, high: float | None) -> Finding:
+class _Change(NamedTuple):
+    low: float | None
+    high: float | None
+    to: float | None
+    widen: float | None
+    widen_pct: float | None
+    side: Side | None
+
+    def applied(self, stats: Row) -> tuple[float | None, float | None]:
+        """The new low and high limits, given the present ones. None leaves a limit as it is."""
+        new = {"low": self.low, "high": self.high}
+        present = {side: stats[side] for side in new if stats[side] is not None and self.side in (None, side)}
+        if not present and self.low is None and self.high is None:
+            raise CannotAnswer("That test has no such limit to move. Give a new low or high limit.")
+        if (to := self.to) is not None and present:
+            new[min(present, key=lambda side: abs(present[side] - to))] = to
+        for side, limit in present.items() if (self.widen, self.widen_pct) != (None, None) else []:
+            distance = (self.widen or 0) + abs(limit) * (self.widen_pct or 0) / 100
+            new[side] = limit + distance if side == "high" else limit - distance
+        low, high = new.values()
+        if low is not None and high is not None and low > high:
+            raise UsageError(f"The new low limit, {low:g}, is above the new high limit, {high:g}.")
+        return low, high
+
+
+def _what_if(measured: Measured, asked: _Change) -> Finding:
     cohort = measured.cohort.judged()
     measured = replace(measured, cohort=cohort)
     stats = statistics(cohort, [measured.test["test_id"]], pin=measured.pin, per_pin=False)[0]
+    low, high = asked.applied(stats)
     effect = limits.what_if(measured, low, high)
     net = effect["gained"] - effect["lost"]
     before, after = (100 * good / effect["dies"] for good in (effect["good"], effect["good"] + net))

@@ -1,0 +1,95 @@
+"""Reads what the results are to be split by, and what is being compared."""
+
+import re
+
+from fabsleuth.agent.link.text import GROUPING_OF, READ, Reading
+
+_GAP = rf"[\s{READ}]+(?:(?:of|the|our|two|all|individual)\s+)*"
+_EACH = rf"(?:by|per|each|every|between|among|both|different){_GAP}"
+_CHOSEN = rf"(?:which|what|any|rank|compare|list|sort){_GAP}"
+_SPLIT = r"[ -]?(?:wise|level|breakdown|split|comparison|dependen\w+|ranking|differences?|yields)"
+# Nouns that most questions hold without being about their differences.
+_CONTAINERS = ("lot", "wafer", "file", "product", "program", "stage")
+_OF_JOBS = ("mechanism", "failure_mode", "root_cause", "package", "customer", "status")
+
+
+def read_groupings(reading: Reading) -> None:
+    nouns = _nouns(reading)
+    last_end, singles = -1, []
+    for name, found in nouns:
+        is_listed = last_end >= 0 and re.fullmatch(
+            r"\s*(?:,|/|and|then)\s*", reading.rest[last_end : found.start()]
+        )
+        if is_listed or _is_split(reading, name, found):
+            singles.append(False)
+        elif _is_chosen(reading, name, found):
+            singles.append(not found[0].lower().endswith("s"))
+        else:
+            continue
+        reading.put("by", name)
+        reading.take(found.span())
+        last_end = found.end()
+    if singles and all(singles) and "order" in reading.slots:
+        reading.slots.setdefault("top", 1)
+    if (
+        "by" not in reading.slots
+        and {"below", "above"} & reading.slots.keys()
+        and "last_lots" in reading.slots
+    ):
+        reading.put("by", "lot")
+    _read_compared(reading, [name for name, _ in nouns])
+    for found in reading.find(rf"(?:by|per) (?!(?:{reading.words['not_groupings']}s?|\w+ing)\b)[a-z]+"):
+        reading.unread.append(found[0])
+
+
+def _nouns(reading: Reading) -> list[tuple[str, re.Match[str]]]:
+    """The groupings that are mentioned, in order. Of two that overlap, the longer counts."""
+    found = [
+        (name, match) for name, nouns in reading.words.groupings.items() for match in reading.find(nouns)
+    ]
+    kept: list[tuple[str, re.Match[str]]] = []
+    for name, match in sorted(found, key=lambda pair: (pair[1].start(), -pair[1].end())):
+        is_part_of_another = reading.after(match.end(), r" (?:maps?|sort|probe|ids?|history|report)")
+        if not (kept and match.start() < kept[-1][1].end()) and not is_part_of_another:
+            kept.append((name, match))
+    return kept
+
+
+def _is_split(reading: Reading, name: str, found: re.Match[str]) -> bool:
+    noun = reading.words.groupings[name]
+    return bool(
+        name == "slot_parity"
+        or found[0].lower().endswith("ly")
+        or reading.before(found.start(), _EACH)
+        or reading.after(found.end(), rf"{_SPLIT}|[ -](?:to|by)[ -]{noun}")
+        or (name not in _CONTAINERS and reading.before(found.start(), rf"(?:across|vs\.?|versus|with){_GAP}"))
+    )
+
+
+def _is_chosen(reading: Reading, name: str, found: re.Match[str]) -> bool:
+    """As in "which lot", "the worst wafer" and "lots under 90 %"."""
+    words = reading.words
+    ranked = rf"(?:{words['lowest']}|{words['highest']}|top)[\s{READ}-]+(?:(?:[a-z-]+ing|yield|common|frequent)\s+)?"
+    is_bounded = {"below", "above"} & reading.slots.keys() and found[0].lower().endswith("s")
+    return bool(
+        reading.before(found.start(), f"{_CHOSEN}|{ranked}")
+        or reading.after(found.end(), r" (?:with|has|have|had) the")
+        or (is_bounded and ("by" not in reading.slots or name not in _CONTAINERS))
+    )
+
+
+def _read_compared(reading: Reading, mentioned: list[str]) -> None:
+    """`each` tells apart the names of a list. `compared` is the likeliest subject of a comparison."""
+    slots = reading.slots
+    several = [name for slot, name in GROUPING_OF.items() if len(slots.get(slot, [])) > 1]
+    if several and not reading.first(reading.words["together"]):
+        reading.hints["each"] = several[0]
+    if counted := [name for name in mentioned if name in _OF_JOBS]:
+        reading.hints["counted"] = counted[0]
+    named = [name for slot, name in GROUPING_OF.items() if slot in slots and name not in _CONTAINERS]
+    equipment = [name for name in mentioned if name not in (*_CONTAINERS, *_OF_JOBS, "day")]
+    extremes = ["yield"] if reading.words.holds("good_and_bad", reading.question) else []
+    plain = [] if "split_date" in slots or {"lots", "wafers"} & slots.keys() else mentioned
+    likeliest = [*several, *extremes, *slots.get("by", []), *equipment, *named, *plain]
+    if likeliest:
+        reading.hints["compared"] = likeliest[0]
