@@ -1,14 +1,25 @@
 PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := .venv/installed
+# Servers will not run as root, and the user that runs them instead may be unable to read root's checkout.
+SERVERS ?= $(if $(filter root,$(shell whoami)),/tmp/fabsleuth-servers,.servers)
 
-.PHONY: demo test lint docs lock
+.PHONY: demo test test-servers test-all lint docs lock
 
 demo: $(READY)
 	$(BIN)/fabsleuth demo
 
 test: $(READY)
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+test-all: test test-servers
+
+# Needs micromamba, on Linux or macOS.
+test-servers: $(READY) $(SERVERS)/opensearch/bin/opensearch
+	OPENSEARCH_PREFIX=$(SERVERS)/opensearch $(BIN)/python -m pytest -q -m server
+
+$(SERVERS)/opensearch/bin/opensearch:
+	micromamba create -q -y -p $(abspath $(SERVERS))/opensearch --override-channels -c conda-forge opensearch=3.5
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ from fabsleuth.cli import (
     ask,
     data,
     demo,
+    doctor,
     evaluate,
     inspect,
     memory,
@@ -40,6 +41,7 @@ app.command()(inspect.inspect)
 app.command()(watch.watch)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(sources.sources, name="sources")
+app.command()(doctor.doctor)
 app.command()(serve.serve)
 app.command()(servers.mcp)
 app.add_typer(servers.users, name="users")

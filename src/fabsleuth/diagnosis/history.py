@@ -4,10 +4,11 @@ from collections import defaultdict
 
 import sqlalchemy as sa
 
+from fabsleuth.core.errors import CannotAnswer, Unavailable
 from fabsleuth.diagnosis.knowledge_base import KnowledgeBase
 from fabsleuth.knowledge.ids import id_key
 from fabsleuth.knowledge.jobs import Job
-from fabsleuth.knowledge.needs import Jobs
+from fabsleuth.knowledge.needs import AnyJobs
 from fabsleuth.lab import Lab
 from fabsleuth.store.tables.jobs import jobs
 
@@ -37,12 +38,19 @@ def past_counts(lab: Lab, base: KnowledgeBase, other_than: str) -> dict[str, flo
 
 def similar_jobs(lab: Lab, base: KnowledgeBase, findings: str, other_than: str) -> dict[str, list[Job]]:
     """The jobs whose findings are most like these, by the mechanism that each ended in."""
-    if not Jobs.met(lab):
+    if not AnyJobs.met(lab):
         return {}
-    from fabsleuth.knowledge.search import search_jobs
+    from fabsleuth.knowledge.search import find_precedents
 
+    try:
+        hits = find_precedents(lab, findings, _SIMILAR, other_than=other_than).hits
+    except Unavailable as error:
+        lab.notice(str(error))
+        return {}
+    except CannotAnswer:
+        return {}
     similar: dict[str, list[Job]] = defaultdict(list)
-    for hit in search_jobs(lab, findings, _SIMILAR, other_than=other_than).hits:
+    for hit in hits:
         if hit.match.strength != "weak":
             for key in mechanisms_of(base, hit.job.mechanism or hit.job.root_cause):
                 similar[key].append(hit.job)

@@ -63,7 +63,7 @@ def load(lab: Lab, path: Path) -> Loaded:
             "skipped", str(reason) + ("" if earlier is None else " Its earlier version stays loaded.")
         )
 
-    found = [Section(location, text) for location, whole in sections for text in _passages(whole)]
+    found = [Section(location, text) for location, whole in sections for text in cut_passages(whole)]
     message = f"{count(len(found), 'passage')}."
     if blank := [location for location, text in sections if not text.strip() and location.startswith("page")]:
         message += f" No text on {listing(blank)}: blank, or scanned and in need of OCR."
@@ -96,7 +96,7 @@ def _read(path: Path) -> list[Section]:
     return sections
 
 
-def _passages(text: str) -> Iterator[str]:
+def cut_passages(text: str) -> Iterator[str]:
     """Pieces of about equal length, cut between sentences."""
     text = re.sub(r"\s*\n\s*", "\n", re.sub(r"[\0-\x08\x0b-\x1f\ud800-\udfff]", " ", text)).strip()
     length = len(text) / (len(text) // PASSAGE_CHARACTERS + 1)

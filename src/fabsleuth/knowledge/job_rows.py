@@ -49,6 +49,11 @@ def _columns() -> dict[str, Any]:
     return usual
 
 
+def usual_headers() -> dict[str, list[str]]:
+    """The usual names of each field of a job."""
+    return dict(_columns()["fields"])
+
+
 def holds_jobs(table: Table) -> bool:
     """Whether the table has a job's id and something to say of it."""
     usual = _columns()

@@ -23,17 +23,13 @@ class JobSelection(NamedTuple):
 def select_jobs(connection: sa.Connection, filters: JobFilters, glossary: Glossary) -> JobSelection:
     conditions: list[sa.ColumnElement[bool]] = []
     described = []
-    named = {
-        "package": filters.packages,
-        "product": filters.products,
-        "customer": filters.customers,
-        "mechanism": filters.mechanisms,
-        "status": [filters.status] if filters.status else [],
-    }
-    for column, names in named.items():
+    for column, names in named_filters(filters).items():
         if names:
             known = sorted(filter(None, connection.scalars(sa.select(jobs.c[column]).distinct())))
-            values = sorted({value for name in names for value in _values(column, name, known, glossary)})
+            meant = {name: values_meant(column, name, known, glossary) for name in names}
+            if absent := [name for name, found in meant.items() if not found]:
+                raise CannotAnswer(unknown(f"job with {column}", absent[0], known))
+            values = sorted({value for found in meant.values() for value in found})
             conditions.append(jobs.c[column].in_(values))
             described.append(f"{column} {listing(values, most=4, joiner='or')}")
     if filters.lots:
@@ -51,7 +47,18 @@ def select_jobs(connection: sa.Connection, filters: JobFilters, glossary: Glossa
     return JobSelection(sa.and_(sa.true(), *conditions), ", ".join(described))
 
 
-def _values(column: str, name: str, known: list[str], glossary: Glossary) -> list[str]:
+def named_filters(filters: JobFilters) -> dict[str, list[str]]:
+    """The names that are asked for in each field of a job."""
+    return {
+        "package": filters.packages,
+        "product": filters.products,
+        "customer": filters.customers,
+        "mechanism": filters.mechanisms,
+        "status": [filters.status] if filters.status else [],
+    }
+
+
+def values_meant(column: str, name: str, known: list[str], glossary: Glossary) -> list[str]:
     """The recorded values that a name means: "QFN" means "VQFN-48" too, and "ESD" its long form."""
     key = id_key(name)
     same = [value for value in known if id_key(value) == key]
@@ -66,10 +73,7 @@ def _values(column: str, name: str, known: list[str], glossary: Glossary) -> lis
             return True
         return held.issuperset(exact_ids) and all(word.is_in(held) for word in words)
 
-    values = same + (list(filter(is_meant, known)) if words else [])
-    if not values:
-        raise CannotAnswer(unknown(f"job with {column}", name, known))
-    return values
+    return same + (list(filter(is_meant, known)) if words else [])
 
 
 def _lot(connection: sa.Connection, name: str) -> str:

@@ -31,6 +31,20 @@ def conclusion(job: Job) -> str:
     return "; ".join(f"{label}: {shorten(text, 200)}" for label, text in named.items() if text)
 
 
+def job_line(job: Job) -> str:
+    subject = ", ".join(filter(None, [job.product, job.package, str(job.opened or "")]))
+    found = f" Recorded {conclusion(job)}." if conclusion(job) else ""
+    return f"{job.id}{f' ({subject})' if subject else ''}: {headline(job)}.{found}"
+
+
+def job_columns(job: Job) -> Row:
+    fields = job.model_dump(
+        include={"id", "product", "package", "customer", "mechanism", "root_cause", "opened"}
+    )
+    text = ". ".join(filter(None, [job.title, job.summary])) or job.description
+    return {name: value or None for name, value in fields.items()} | {"summary": shorten(text, 300)}
+
+
 def job_row(job: Job) -> Row:
     """Every field that is recorded. The export's other columns follow under their own headers."""
     row = {name: value for name, value in job.model_dump(exclude=_LISTS).items() if value}

@@ -14,8 +14,9 @@ from typing import TypeVar
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from fabsleuth.core.errors import CannotAnswer
+from fabsleuth.core.errors import CannotAnswer, Unavailable
 from fabsleuth.core.wording import unknown
+from fabsleuth.knowledge.connectors.settings import HasJobIndex
 from fabsleuth.knowledge.ids import id_key
 from fabsleuth.lab import Lab
 from fabsleuth.store.tables.jobs import job_records
@@ -130,13 +131,38 @@ def _extra_line(header: str, value: str) -> str:
 
 
 def find_job(lab: Lab, job_id: str) -> Job:
-    """The job with this id, in any letter case or punctuation. CannotAnswer names the nearest if none."""
+    """The job with this id, in any letter case or punctuation. CannotAnswer names the nearest if none.
+
+    The lab's job index, if there is one, adds what the loaded records lack.
+    """
     key = id_key(job_id)
     with lab.database.read() as connection:
-        if found := read_jobs(connection, [key]):
-            return found[key]
+        own = read_jobs(connection, [key]).get(key)
+    indexed = _indexed(lab, [own.id if own else job_id], needed=own is None).get(key)
+    if own and indexed:
+        return _merge(indexed, own, by_person=own.sources == [RECORDED_HERE])
+    if found := own or indexed:
+        return found
+    with lab.database.read() as connection:
         names = connection.scalars(sa.select(job_records.c.name).distinct()).all()
+    if HasJobIndex.met(lab) and not names:
+        raise CannotAnswer(f"There is no job {job_id} in the job index.")
     raise CannotAnswer(unknown("job", job_id, names))
+
+
+def _indexed(lab: Lab, ids: list[str], needed: bool) -> dict[str, Job]:
+    """The job index's jobs with these ids. Unless they are needed, a dead index only leaves a notice."""
+    if not ids or not HasJobIndex.met(lab):
+        return {}
+    from fabsleuth.knowledge.connectors.job_index import JobIndex
+
+    try:
+        return JobIndex(lab).find(ids)
+    except Unavailable as error:
+        if needed:
+            raise
+        lab.notice(str(error))
+        return {}
 
 
 def known_ids(lab: Lab, candidates: Iterable[str]) -> dict[str, str]:
@@ -144,6 +170,8 @@ def known_ids(lab: Lab, candidates: Iterable[str]) -> dict[str, str]:
     keys = {candidate: id_key(candidate) for candidate in candidates}
     query = sa.select(job_records.c.job, job_records.c.name).where(job_records.c.job.in_(keys.values()))
     names = {row["job"]: row["name"] for row in lab.database.rows(query.order_by(job_records.c.id))}
+    others = [candidate for candidate, key in keys.items() if key not in names]
+    names |= {key: job.id for key, job in _indexed(lab, others, needed=False).items()}
     return {candidate: names[key] for candidate, key in keys.items() if key in names}
 
 

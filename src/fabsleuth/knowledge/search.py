@@ -12,12 +12,15 @@ import sqlalchemy as sa
 from fabsleuth.core.errors import UsageError
 from fabsleuth.core.finding import Source
 from fabsleuth.knowledge import index, ranking, terms, words
+from fabsleuth.knowledge.connectors.settings import HasJobIndex
 from fabsleuth.knowledge.entries import Numbers, numbers
 from fabsleuth.knowledge.filters import NO_FILTERS, JobFilters
+from fabsleuth.knowledge.glossary import Glossary
 from fabsleuth.knowledge.ids import id_key
 from fabsleuth.knowledge.job_selection import select_jobs
 from fabsleuth.knowledge.job_wording import shorten
 from fabsleuth.knowledge.jobs import Job, read_jobs
+from fabsleuth.knowledge.keywords import KeywordIndex
 from fabsleuth.knowledge.query import Match, Query
 from fabsleuth.lab import Lab
 from fabsleuth.store.tables.documents import passages
@@ -71,12 +74,14 @@ class Search:
         unknown: Ids and technical terms of the query that nothing in the workspace affirms.
         opposite: How many texts were left out because they deny what the query asks for.
         more_close: Whether there are close matches beyond the limit.
+        unsearched: What the search did not cover, as a sentence.
     """
 
     scope: str = ""
     unknown: list[str] = field(default_factory=list)
     opposite: int = 0
     more_close: bool = False
+    unsearched: str = ""
 
 
 @dataclass
@@ -130,6 +135,17 @@ def search_jobs(
     return result
 
 
+def find_precedents(
+    lab: Lab, query: str, limit: int = 10, filters: JobFilters = NO_FILTERS, other_than: str = ""
+) -> JobSearch:
+    """`search_jobs`, together with the lab's job index if there is one."""
+    if not HasJobIndex.met(lab):
+        return search_jobs(lab, query, limit, filters, other_than)
+    from fabsleuth.knowledge.connectors.precedents import search_both
+
+    return search_both(lab, query, limit, filters, other_than)
+
+
 def search_passages(lab: Lab, query: str, limit: int = 10) -> PassageSearch:
     """The passages that best match, at most one for each page, slide or sheet."""
     current = index.snapshot(lab)
@@ -153,7 +169,7 @@ def search_passages(lab: Lab, query: str, limit: int = 10) -> PassageSearch:
 
 def newest_jobs(lab: Lab, limit: int, filters: JobFilters) -> tuple[int, list[Job], str]:
     """How many jobs the filters leave, the newest of them, and the filters in words."""
-    _check(limit)
+    check_limit(limit)
     glossary = index.snapshot(lab).glossary
     with lab.database.read() as connection:
         condition, scope = select_jobs(connection, filters, glossary)
@@ -171,19 +187,19 @@ def newest_jobs(lab: Lab, limit: int, filters: JobFilters) -> tuple[int, list[Jo
 def entries_holding(lab: Lab, query: str) -> tuple[Numbers, list[str]]:
     """Every entry that affirms and denies all that the query does, and the words that no entry holds."""
     current = index.snapshot(lab)
-    asked = _read_query(current, query)
+    asked = read_query(query, current.glossary, current.keywords)
     return current.keywords.holding_all([word.options for word in asked.required]), asked.unmatched
 
 
-def _check(limit: int) -> None:
+def check_limit(limit: int) -> None:
     if not 1 <= limit <= MOST_RESULTS:
         raise UsageError(f"limit must be from 1 to {MOST_RESULTS:,}.")
 
 
-def _read_query(current: index.Snapshot, text: str) -> Query:
+def read_query(text: str, glossary: Glossary, keywords: KeywordIndex) -> Query:
     if not words.tokens(text):
         raise UsageError("The query is empty. Say what to look for.")
-    return Query(text, current.glossary, current.keywords)
+    return Query(text, glossary, keywords)
 
 
 def _selection(
@@ -212,8 +228,8 @@ def _rank(
     lab: Lab, current: index.Snapshot, selection: index.Selection, text: str, limit: int, result: Search
 ) -> list[_Ranked]:
     """The selection's best entries, in order. What else is learnt goes into `result`."""
-    _check(limit)
-    query = _read_query(current, text)
+    check_limit(limit)
+    query = read_query(text, current.glossary, current.keywords)
     result.unknown = query.unknown
     size = max(POOL, 2 * limit)
     weights = {term: weight * query.rarity(term) for term, weight in query.weights.items()}

@@ -14,7 +14,7 @@ from fabsleuth.knowledge.filters import JobFilters
 from fabsleuth.knowledge.ids import id_key
 from fabsleuth.knowledge.job_wording import describe_job, describe_sample, job_row, shorten, there_are
 from fabsleuth.knowledge.jobs import Job, Sample, Step, find_job
-from fabsleuth.knowledge.needs import Jobs
+from fabsleuth.knowledge.needs import AnyJobs, Jobs, loaded_only
 from fabsleuth.lab import Lab
 from fabsleuth.store.tables.documents import passages
 from fabsleuth.store.tables.sources import sources
@@ -27,7 +27,7 @@ Grouping = Literal[
 _TOLD = 12
 
 
-@tool(needs=[Jobs])
+@tool(needs=[AnyJobs])
 def get_job(lab: Lab, job: str) -> Finding:
     """Show one FA job by its id: the complaint, samples, steps, findings, mechanism and root cause.
 
@@ -89,6 +89,7 @@ def count_jobs(
         rows=rows,
         figures=[figure] if len(rows) > 1 else [],
         scope=scope or "all jobs",
+        caveats=loaded_only(lab),
     )
 
 
@@ -144,7 +145,7 @@ def open_job(
     return _recorded(opened, f"Opened job {opened.id}: {shorten(summary, 300)}.")
 
 
-@tool(needs=[Jobs], writes=True)
+@tool(needs=[AnyJobs], writes=True)
 def add_sample(
     lab: Lab,
     job: str,
@@ -173,7 +174,7 @@ def add_sample(
     return _recorded(changed, f"Recorded sample {describe_sample(added)} in job {changed.id}.")
 
 
-@tool(needs=[Jobs], writes=True)
+@tool(needs=[AnyJobs], writes=True)
 def record_finding(
     lab: Lab,
     job: str,

@@ -11,9 +11,9 @@ from fabsleuth.core.finding import Finding, Row, Source
 from fabsleuth.core.tool import tool
 from fabsleuth.core.wording import count, listing
 from fabsleuth.knowledge.filters import JobFilters
-from fabsleuth.knowledge.job_wording import conclusion, headline, shorten, there_are
-from fabsleuth.knowledge.jobs import Job, find_job
-from fabsleuth.knowledge.needs import Documents, Jobs
+from fabsleuth.knowledge.job_wording import conclusion, job_columns, job_line, shorten, there_are
+from fabsleuth.knowledge.jobs import find_job
+from fabsleuth.knowledge.needs import AnyJobs, Documents, Jobs, loaded_only
 from fabsleuth.lab import Lab
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ HitT = TypeVar("HitT", bound="Hit")
 _TOLD = 5
 
 
-@tool(needs=[Jobs])
+@tool(needs=[AnyJobs])
 def search_cases(lab: Lab, filters: JobFilters, query: str = "", limit: int = 10) -> Finding:
     """Find past FA jobs like a described failure, to answer "have we seen this before?".
 
@@ -37,20 +37,27 @@ def search_cases(lab: Lab, filters: JobFilters, query: str = "", limit: int = 10
     from fabsleuth.knowledge import search
 
     if query.strip():
-        return _precedents(search.search_jobs(lab, query, limit, filters), f'"{shorten(query, 120)}"')
+        return precedents_finding(
+            search.find_precedents(lab, query, limit, filters), f'"{shorten(query, 120)}"'
+        )
+    if not Jobs.met(lab):
+        raise CannotAnswer(
+            "The job index is searched by words. Say what to look for, or use query_job_index."
+        )
     total, jobs, scope = search.newest_jobs(lab, limit, filters)
     summary = there_are(total, scope)
     named = listing([job.id for job in jobs], _TOLD)
     summary += "." if not jobs else f": {named}." if total == len(jobs) else f". The newest: {named}."
     return Finding(
-        summary="\n\n".join([summary, *(_line(job) for job in jobs[:_TOLD])]),
-        rows=[_job_columns(job) for job in jobs],
+        summary="\n\n".join([summary, *(job_line(job) for job in jobs[:_TOLD])]),
+        rows=[job_columns(job) for job in jobs],
         sources=[Source(kind="job", ref=job.id) for job in jobs],
         scope=scope or "all jobs",
+        caveats=loaded_only(lab),
     )
 
 
-@tool(needs=[Jobs])
+@tool(needs=[AnyJobs])
 def similar_jobs(lab: Lab, filters: JobFilters, job: str, limit: int = 10) -> Finding:
     """Find the past FA jobs that are most like a given job.
 
@@ -64,8 +71,8 @@ def similar_jobs(lab: Lab, filters: JobFilters, job: str, limit: int = 10) -> Fi
     described = "\n".join([found.mechanism, found.findings]).strip() or found.description
     if not described:
         raise CannotAnswer(f"Job {found.id} has no description or finding to compare.")
-    result = search.search_jobs(lab, described, limit, filters, other_than=found.id)
-    return _precedents(result, f"job {found.id}")
+    result = search.find_precedents(lab, described, limit, filters, other_than=found.id)
+    return precedents_finding(result, f"job {found.id}")
 
 
 @tool(needs=[Documents])
@@ -100,7 +107,7 @@ def search_documents(lab: Lab, query: str, limit: int = 5) -> Finding:
     )
 
 
-def _precedents(result: JobSearch, subject: str) -> Finding:
+def precedents_finding(result: JobSearch, subject: str) -> Finding:
     told = _worth_telling(result.hits)
     close = [hit for hit in result.hits if hit.match.strength == "close"]
     within = f" among the jobs with {result.scope}" if result.scope else ""
@@ -117,7 +124,7 @@ def _precedents(result: JobSearch, subject: str) -> Finding:
     sources = [Source(kind="job", ref=hit.job.id) for hit in result.hits if hit.match.strength != "weak"]
     return Finding(
         summary="\n\n".join([opening, *map(_hit_line, told)]),
-        rows=[_job_columns(hit.job) | _match_columns(hit) | _document_column(hit) for hit in result.hits],
+        rows=[job_columns(hit.job) | _match_columns(hit) | _document_column(hit) for hit in result.hits],
         sources=sources + [hit.passage for hit in told if hit.passage],
         scope=result.scope or "all jobs",
         caveats=_caveats(result, "record"),
@@ -140,24 +147,10 @@ def _mechanisms(hits: list[JobHit]) -> str:
     return f" Recorded mechanism{'s' if len(named) > 1 else ''} among the {len(hits)}: {listing(named, 3)}."
 
 
-def _line(job: Job) -> str:
-    subject = ", ".join(filter(None, [job.product, job.package, str(job.opened or "")]))
-    found = f" Recorded {conclusion(job)}." if conclusion(job) else ""
-    return f"{job.id}{f' ({subject})' if subject else ''}: {headline(job)}.{found}"
-
-
 def _hit_line(hit: JobHit) -> str:
-    line = _line(hit.job) + (f' From {hit.passage}: "{hit.excerpt}".' if hit.passage else "")
+    line = job_line(hit.job) + (f' From {hit.passage}: "{hit.excerpt}".' if hit.passage else "")
     partly = hit.match.strength != "close" and hit.match.matched
     return f"{line} In common: {listing(hit.match.matched)}." if partly else line
-
-
-def _job_columns(job: Job) -> Row:
-    fields = job.model_dump(
-        include={"id", "product", "package", "customer", "mechanism", "root_cause", "opened"}
-    )
-    text = ". ".join(filter(None, [job.title, job.summary])) or job.description
-    return {name: value or None for name, value in fields.items()} | {"summary": shorten(text, 300)}
 
 
 def _match_columns(hit: Hit) -> Row:
@@ -169,7 +162,7 @@ def _document_column(hit: JobHit) -> Row:
 
 
 def _caveats(result: Search, noun: str) -> list[str]:
-    caveats = []
+    caveats = [result.unsearched] if result.unsearched else []
     if result.unknown:
         caveats.append(f"No job or document reports: {listing(result.unknown)}.")
     if result.opposite:
