@@ -93,7 +93,7 @@ def test_a_far_reading_is_ordinary_where_many_long_tailed_tests_give_most_dies_o
         [record] = read_die(lab, Scope(), **at(index))
         [standing] = standings(record, AnalysisSettings())
         levels.append(standing.level)
-        beyond += standing.beyond_limits
+        beyond += bool(standing.beyond_limits)
     assert beyond >= 5
     assert levels.count("ordinary") >= 9
 
@@ -106,6 +106,14 @@ def test_a_die_is_judged_against_its_lot_as_well_as_its_wafer(lab):
     ordinary = call(lab, "trace_return", lot="L", wafer="1", **at(7))
     assert "not an outlier in its wafer or lot" in lead(ordinary)
     assert [verdict.value for verdict in ordinary.verdicts] == ["healthy"]
+
+
+def test_a_far_reading_that_many_dies_share_is_still_named(lab):
+    leaky = noise(1, **{f"d{n}": 12 for n in range(0, SIZE, 12)})
+    write(lab, "a", run("L", [1] * SIZE, readings={"IDD": leaky, "VREF": noise(2, d12=2.5)}))
+    found = call(lab, "trace_return", lot="L", **at(12))
+    assert "beyond part average limits on IDD" in lead(found)
+    assert "would have flagged it" in found.summary
 
 
 def test_a_logged_test_time_makes_no_outlier(lab):

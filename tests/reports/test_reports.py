@@ -135,6 +135,13 @@ def test_evidence_on_another_job_stays_out(desk):
     assert draft(lab, None, None, Scope()).document.title.endswith("J2")
 
 
+def test_a_diagnosis_that_the_run_made_of_the_job_is_the_only_one_reported(desk):
+    made = evidence(desk.lab, "diagnose", job="J2", findings="Package crack after reflow")
+    drafted = draft(replace(desk.lab, evidence=[made]), "fa", "J2", Scope())
+    assert [item for item in drafted.used if item.tool == "diagnose"] == [made]
+    assert not blocks(drafted.document, "Further evidence")
+
+
 def test_one_lot_gets_a_hold_note_only_if_it_is_past_its_limits(sim_lab):
     bad, good = sim_lab.truth.with_cause("site")[0], sim_lab.truth.healthy[-1]
     note = draft(sim_lab.lab, None, None, Scope(lots=[bad.lot.lower()])).document

@@ -16,7 +16,7 @@ from fabsleuth.reports.draft import Draft, table
 from fabsleuth.testdata.scope import Scope
 from fabsleuth.testdata.selection import select
 
-_MOST_IMAGES, _MOST_RECORDS, _READINGS = 24, 200, 6
+_MOST_IMAGES, _MOST_RECORDS, _READINGS = 24, 200, 4
 _ANALYSES = {
     "trace": ("trace_return", "die_readings"),
     "risk": ("lots_at_risk",),
@@ -56,7 +56,8 @@ class Dossier:
             self._record = draft.cite(f"The record of job {job.id}", exports)
             for name, tools in _ANALYSES.items():
                 if name not in ("diagnosis", "steps") or not self.settled:
-                    self.found[name].append(draft.analyse(tools[0], job=job.id))
+                    made = [item for item in own if item.tool == tools[0] and item.arguments.get("job")]
+                    self.found[name].append(made[-1] if made else draft.analyse(tools[0], job=job.id))
         elif given := scope.model_dump(exclude_defaults=True):
             select(draft.lab, scope)
             explained = draft.analyse("explain_excursion", **given)
@@ -191,13 +192,18 @@ class Dossier:
             if isinstance(item, str):
                 self.draft.finding(item)
                 continue
-            rows = item.finding.rows
-            units = [[row.get(name) for name in ("lot", "wafer", "x", "y", "stage")] for row in rows]
-            first = [row for row, unit in zip(rows, units, strict=True) if unit == units[0]][:_READINGS]
+            by_stage: dict[tuple[Any, ...], list[Row]] = {}
+            for row in item.finding.rows:
+                if "test" in row:
+                    place = tuple(row.get(name) for name in ("lot", "wafer", "x", "y", "stage"))
+                    unit = row["lot"] if row.get("x") is None else f"x {row['x']}, y {row['y']}"
+                    by_stage.setdefault(place, []).append(row | {"tested_as": f"{unit}, {row['stage']}"})
+            most = _READINGS if len(by_stage) <= 2 else 2
+            furthest = [row for rows in by_stage.values() for row in rows[:most]]
             # A trace ends on the material at risk, which has a place of its own.
             part = slice(-1 if item.tool == "trace_return" and self.first("risk") else None)
-            columns = ["stage", "test", "pin", "value", "low", "high", "median", "robust_sigmas"]
-            self.draft.finding(item, columns, first if rows and "test" in rows[0] else [], part)
+            columns = ["tested_as", "test", "pin", "value", "low", "high", "median", "robust_sigmas"]
+            self.draft.finding(item, columns, furthest, part)
 
     def risk(self) -> None:
         if not self.first("risk"):

@@ -49,9 +49,9 @@ def traced(lab: Lab, trace: Trace) -> Finding:
         rejects = sum(any(not stage.record.part["passed"] for stage in unit.stages) for unit in known)
         failed = f", and {rejects} had failed a test stage" if rejects else ""
         found = f"{len(known)} could be identified; {len(odd)} stood out at test{failed}"
-        texts.insert(
-            0, f"Of {len(accounts)} samples or lots traced, {found if known else 'no die is known'}."
-        )
+        texts.insert(0, f"Of the {len(accounts)} traced, {found if known else 'no die is known'}.")
+        if odd:
+            texts[0] += f" {accounts[trace.units.index(odd[0])].lead}"
     verdicts = [
         Verdict(subject=stage.record.name, value="abnormal" if stage.stands_out else "healthy")
         for unit in known
@@ -170,6 +170,11 @@ def _stage(judged: Judged, brief: bool = False) -> list[str]:
         "unusual": f"but it was unusual for its {standing.peers}, short of a clear outlier: {reading}",
         "ordinary": f"and it was not an outlier in its {' or '.join(s.peers for s in judged.standings)}",
     }
+    if flagged := [test_label(row) for row in standing.beyond_limits]:
+        verdict["ordinary"] += (
+            " once all its tests are allowed for, though it is "
+            f"beyond part average limits on {listing(flagged, 2)}"
+        )
     lead = f"{name} {outcomes[-1]}, {verdict[standing.level]}."
     if brief:
         return [lead, retests]
@@ -187,14 +192,14 @@ def _stage(judged: Judged, brief: bool = False) -> list[str]:
 
 
 def _screening(standing: Standing) -> str:
+    screen = f"part average testing per {standing.peers}"
     if not standing.beyond_limits:
-        return "That reading is inside part average testing limits, so such a screen would have passed it."
+        return f"Its readings are inside the limits of {screen}, so that screen would have passed it."
+    beyond = (f"{test_label(row)} at {row['robust_sigmas']:+,.1f} σ" for row in standing.beyond_limits)
+    text = upper_first(f"{screen} would have flagged it, on {listing(beyond, 4)}.")
     if standing.level == "ordinary":
-        return (
-            "That reading is beyond part average testing limits, which is common here. It is a lead only "
-            "if the test bears on the failure."
-        )
-    return "Dynamic part average testing on that test would have rejected it."
+        text += " Such readings are common here, so they are a lead only if the test bears on the failure."
+    return text
 
 
 def _outcome(part: Row) -> str:

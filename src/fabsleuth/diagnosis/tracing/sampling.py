@@ -94,7 +94,9 @@ def choose(cohort: Cohort, bin: int | None, kind: BinKind | None, top: int) -> F
             extent += " Most fail other tests, so the bin may hold more than one mechanism."
     listed = "".join(map(_line, rows))
     figures = [
-        marked_map(found, wafer, _marks([pair for pair in pairs if pair[0].wafer is wafer]))
+        marked_map(
+            found, wafer, _marks([pair for pair in pairs if pair[0].wafer is wafer]), "the dies for FA"
+        )
         for wafer in list(dict.fromkeys(die.wafer for die, _ in pairs))[:_MOST_DRAWN]
     ]
     caveats = [] if test else ["The datalog names no failing test for this bin, so only the maps were used."]

@@ -64,14 +64,14 @@ class Standing:
         readings: Those that could be compared, the furthest out first.
         others: How many other good dies there are.
         as_far: How many of them have a reading, on any test, as far out as this die's furthest.
-        beyond_limits: Whether that reading is beyond part average testing limits.
+        beyond_limits: The readings beyond part average testing limits, long-tailed tests included.
     """
 
     peers: Peers
     readings: list[Row]
     others: int
     as_far: int
-    beyond_limits: bool
+    beyond_limits: list[Row]
     level: Level
 
     @property
@@ -119,8 +119,9 @@ def _standing(record: DieReadings, peers: Peers, settings: AnalysisSettings) -> 
     share = first["as_far"] / first["others"]
     # With few dies, one of them is always the furthest: it must also be past Bonferroni's bound.
     rare = share <= RARE and first["score"] > NormalDist().inv_cdf(1 - RARE / 2 / len(rows))
-    beyond = abs(first["robust_sigmas"]) > settings.pat_sigmas
+    beyond_limits = [row for row in rows if abs(row["robust_sigmas"]) > settings.pat_sigmas]
+    beyond = first in beyond_limits
     level: Level = "ordinary"
     if rare or (beyond and share <= settings.significance):
         level = "outlier" if rare and beyond else "unusual"
-    return Standing(peers, rows, first["others"], first["as_far"], beyond, level)
+    return Standing(peers, rows, first["others"], first["as_far"], beyond_limits, level)

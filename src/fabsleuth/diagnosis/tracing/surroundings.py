@@ -45,13 +45,14 @@ def neighbourhood(lab: Lab, record: DieReadings) -> Neighbourhood:
     tested, failing = (int(counts[die]) for counts in wafer.neighbours())
     rate = float(wafer.failed.mean())
     chance = sum(comb(tested, k) * rate**k * (1 - rate) ** (tested - k) for k in range(failing, tested + 1))
-    figure = marked_map(found, wafer, [{"x": part["x"], "y": part["y"], "mark": "Returned die"}])
+    mark = {"x": part["x"], "y": part["y"], "mark": "Returned die"}
+    figure = marked_map(found, wafer, [mark], f"the returned die at x {part['x']}, y {part['y']}")
     return Neighbourhood(tested, failing, 100 * rate, chance, figure)
 
 
-def marked_map(found: Study, wafer: WaferMap, marks: Sequence[Row]) -> Figure:
+def marked_map(found: Study, wafer: WaferMap, marks: Sequence[Row], note: str) -> Figure:
     """The wafer's bin map with a symbol on each of `marks`, which have `x`, `y` and the legend's `mark`."""
-    plain = found.gallery([wafer], [f"{wafer.yield_pct:.1f} % yield"])
+    plain = found.gallery([wafer], [note])
     spec = dict(plain.spec)
     dies = {key: spec.pop(key) for key in ("transform", "mark", "encoding")}
     kinds = list(dict.fromkeys(mark["mark"] for mark in marks))
@@ -88,7 +89,7 @@ def among_peers(record: DieReadings, standing: Standing) -> Figure:
         if reading[side] is not None and values.min() - reach < reading[side] < values.max() + reach
     }
     unit = f" ({reading['unit']})" if reading["unit"] else ""
-    title = f"{test_label(reading)} among the good parts of its {standing.peers}"
+    title = f"{test_label(reading)} of {record.name}, among the good parts of its {standing.peers}"
     plain = plots.histogram(title, buckets, f"{reading['test']}{unit}", near)
     place = {"x": {"field": "at", "type": "quantitative"}}
     own: Row = {"data": {"values": [{"at": reading["value"]}]}}
