@@ -13,11 +13,12 @@ def _holds_rows(lab: Lab, table: sa.Table) -> bool:
     return bool(lab.database.rows(sa.select(table.c.id).limit(1)))
 
 
+_NO_JOBS = "No FA jobs are loaded. Load a job export (CSV, XLSX or JSON Lines) with `fabsleuth ingest`."
 Jobs = Need(
     lambda lab: _holds_rows(lab, job_records),
-    "No FA jobs are loaded. Load a job export (CSV, XLSX or JSON Lines) with `fabsleuth ingest`.",
+    f"{_NO_JOBS} Counting those of a job index takes a model.",
 )
-AnyJobs = Need(lambda lab: HasJobIndex.met(lab) or Jobs.met(lab), Jobs.missing)
+AnyJobs = Need(lambda lab: HasJobIndex.met(lab) or Jobs.met(lab), _NO_JOBS)
 Documents = Need(
     lambda lab: _holds_rows(lab, passages),
     "No documents are loaded. Load reports, slides or notes with `fabsleuth ingest`.",

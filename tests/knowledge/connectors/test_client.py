@@ -75,6 +75,13 @@ def test_a_dead_system_is_left_out_by_later_processes_for_a_while(lab, system, m
     other.close()
 
 
+def test_a_stopped_system_cannot_be_reached(lab, system):
+    server = system({})
+    server.close()
+    with pytest.raises(Unavailable, match="cannot be reached"):
+        get(lab, server)
+
+
 def test_a_run_out_of_time_is_not_the_systems_outage(lab, system):
     server = system(HANG, {})
     with pytest.raises(Unavailable, match="run's time"):

@@ -46,6 +46,7 @@ def ask(lab, *replies):
         {"script_fields": {"a": {"script": SCRIPT}}},
         {"runtime_mappings": {"a": {"type": "lookup"}}},
         {"from": 10_000},
+        {"query": {"range": {"hours": {"lt": float("inf")}}}},
     ],
 )  # fmt: skip
 def test_what_is_not_allowed_is_refused(body):
@@ -83,7 +84,9 @@ def test_the_description_keeps_the_logic():
         'opened is on or after 2024-01-01 and (summary holds any of the words "open short" or '
         'device.pkg begins with "QFN") and not (mechanism is "EOS")'
     )
-    assert result.body["query"]["bool"]["minimum_should_match"] == 1
+    sent = result.body["query"]["bool"]
+    assert sent["minimum_should_match"] == 1
+    assert sent["should"][1] == {"prefix": {"device.pkg": {"value": "QFN", "case_insensitive": True}}}
 
 
 _WORDS = st.sampled_from(

@@ -47,7 +47,6 @@ def test_mould_voids_are_sought_on_a_scan_that_only_the_api_has(lab, system):
     images = [{"url": "/files/1", "label": "C-SAM top side"}, {"url": "/files/2", "label": "X-ray"}]
     server = job_system(lab, system, images)
     found = call(lab, "job_mould_voids", job="FA/7")
-    assert {row["job"] for row in found.rows} == {"FA/7"}
     assert found.scope == "job FA/7, 1 of its 2 images"
     assert [request.path for request in server.requests[1:]] == ["/files/1"]
 

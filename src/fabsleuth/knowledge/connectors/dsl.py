@@ -5,6 +5,7 @@ scripts, look-ups into other indexes, query strings, runtime fields and the rest
 """
 
 import json
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -187,6 +188,7 @@ class _Checker:
         value = given.get("value")
         if kind == "term":
             return f"{_label(target)} is {self._known(target, value, given.get('case_insensitive'))}"
+        spec[name] = {"value": value, "case_insensitive": True}
         return f'{_label(target)} {"begins with" if kind == "prefix" else "is like"} "{_scalar(value)}"'
 
     def _known(self, target: IndexField, value: Any, any_case: Any = False) -> str:
@@ -296,7 +298,7 @@ def _only(what: str, given: Any) -> tuple[str, Any]:
 
 
 def _scalar(value: Any) -> str:
-    if not isinstance(value, str | int | float):
+    if not isinstance(value, str | int | float) or (isinstance(value, float) and not math.isfinite(value)):
         raise UsageError("A value must be a text or a number.")
     return json.dumps(value) if isinstance(value, bool) else str(value)
 

@@ -60,15 +60,19 @@ class _Fetched(KeywordIndex):
 
 
 def wanted_words(lab: Lab, text: str) -> list[Wanted]:
-    """The telling words that the text affirms, with ids and technical terms first."""
+    """The telling words that the text affirms, with defects, ids and technical terms first."""
     glossary = load_glossary(lab.root)
     required = read_query(text, glossary, _Fetched([])).required
     affirmed = [word for word in required if not word.term.startswith(terms.DENIED)]
     if not affirmed:
-        raise CannotAnswer("The question only says what was not found. Say what to look for.")
+        raise CannotAnswer(
+            "The question names no symptom, finding or id that was seen. Say what to look for."
+        )
     defects = set(map(terms.concept_term, glossary.defects))
     wanted = []
-    for word in sorted(affirmed, key=lambda word: (terms.ID not in word.term, not word.concepts)):
+    for word in sorted(
+        affirmed, key=lambda w: (defects.isdisjoint(w.concepts), terms.ID not in w.term, not w.concepts)
+    ):
         synonyms = [other for concept in word.concepts for other in _spellings(glossary).get(concept, [])]
         others = [other for other in synonyms if word.term not in words.text_stems(other)]
         stem = word.term if word.term.isalpha() and word.text.startswith(word.term) else ""
