@@ -19,6 +19,7 @@ class Linked(BaseModel):
         unknown: For each slot that names something that does not exist, the message to give. Under `name`
             stands a name of no known kind.
         carried: The slots that come from an earlier turn.
+        recalled: The test, bin, job or die of the turn before, for a workflow that cannot do without one.
         unread: Conditions in the question that no slot holds.
         notes: Assumptions that the answer should state.
         masked: The question with each name replaced by its kind, for the router.
@@ -35,6 +36,7 @@ class Linked(BaseModel):
     hints: dict[str, Any] = {}
     unknown: dict[str, str] = {}
     carried: list[str] = []
+    recalled: dict[str, Any] = {}
     unread: list[str] = []
     notes: list[str] = []
     masked: str = ""

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.link.follow_up import focus, inherit, refers_back
-from fabsleuth.agent.link.words import Words, load_words
+from fabsleuth.agent.link.words import load_words
 from fabsleuth.agent.linked import Linked
+from fabsleuth.agent.teaching.parameters import QUERY_TOOLS
 from fabsleuth.agent.verify.reading import sentences
 from fabsleuth.agent.workflows.goals import Goal, intent_of, read_goal, split_goals
 from fabsleuth.agent.workflows.library import Ranked, library
@@ -104,7 +105,7 @@ def _pursue_all(executor: Executor, opening: Opening, goals: list[Goal]) -> None
             continue
         if earlier and earlier is not goal.linked:
             inherit(goal.linked, earlier, last, words)
-        outcome = _pursue(executor, opening, goal, words)
+        outcome = pursue(executor, opening, goal.text, goal.linked, goal.chosen)
         earlier, last = goal.linked, outcome.leading[0] if outcome.leading else None
         whole.workflow, whole.described = goal.chosen[0].name, goal.linked.described
         if not outcome.refusal:
@@ -121,10 +122,17 @@ def _selected_nothing(evidence: Evidence) -> bool:
     return bool({"below", "above"} & evidence.arguments.keys()) and not evidence.finding.rows
 
 
-def _pursue(executor: Executor, opening: Opening, goal: Goal, words: Words) -> Outcome:
-    best, linked = goal.chosen[0], goal.linked
-    if goal.tool not in ("yield_summary", "commonality") and (choice := picking(linked, words)):
-        picked = run_workflow(executor, library(executor.lab).workflows["yield"], choice, goal.text)
+def pursue(
+    executor: Executor, opening: Opening, text: str, linked: Linked, chosen: list[Workflow]
+) -> Outcome:
+    """Run one goal's workflow, or two that are close, and add what they find to the opening."""
+    best = chosen[0]
+    linked.slots = {
+        slot: linked.recalled[slot] for slot in best.requires if slot in linked.recalled
+    } | linked.slots
+    picks_itself = best.taught or best.first_tool(linked.stated) in ("yield_summary", "commonality")
+    if not picks_itself and (choice := picking(linked, load_words(executor.lab.root))):
+        picked = run_workflow(executor, library(executor.lab).workflows["yield"], choice, text)
         _keep(opening, picked, [])
         found = focus(picked.evidence[0]) if picked.evidence else {}
         if not found.keys() & {"lots", "wafers"}:
@@ -132,9 +140,9 @@ def _pursue(executor: Executor, opening: Opening, goal: Goal, words: Words) -> O
         kept = {slot: value for slot, value in linked.slots.items() if slot not in (*PICKING, "last_lots")}
         linked.slots = kept | {slot: found[slot] for slot in found.keys() & {"lots", "wafers"}}
 
-    outcome = _run(executor, best, goal)
-    for other in goal.chosen[1:] if not outcome.unknown_name else []:
-        second = _run(executor, other, goal)
+    outcome = _run(executor, best, text, linked)
+    for other in chosen[1:] if not outcome.unknown_name else []:
+        second = _run(executor, other, text, linked)
         if outcome.refusal and other.free_text and not second.refusal:
             best, outcome = other, second
         elif not outcome.refusal and not second.refusal:
@@ -142,13 +150,13 @@ def _pursue(executor: Executor, opening: Opening, goal: Goal, words: Words) -> O
             for item in second.evidence:
                 outcome.add(item, item in second.leading)
     _keep(opening, outcome, linked.hints.get("details", []))
+    opening.notes += [f"No tool covers: {'; '.join(outcome.gaps)}."] if outcome.gaps else []
     if not outcome.refusal and not best.free_text:
         _say_what_is_left_out(opening, best, linked, outcome)
     return outcome
 
 
-def _run(executor: Executor, workflow: Workflow, goal: Goal) -> Outcome:
-    linked, text = goal.linked, goal.text
+def _run(executor: Executor, workflow: Workflow, text: str, linked: Linked) -> Outcome:
     if workflow.free_text and workflow.intent in ("root_cause", "similar_jobs"):
         # "And what do I do next?" goes on from the description before.
         goes_on = linked.described and linked.described != text and "topic" not in linked.hints
@@ -195,6 +203,9 @@ def _say_what_is_left_out(opening: Opening, workflow: Workflow, linked: Linked, 
     opening.notes += [note for note in linked.notes if note not in opening.notes]
     unread = [*linked.unread, *(left if workflow.exact else [])]
     unread += [linked.hints["by_size"]] if workflow.name == "yield" and "by_size" in linked.hints else []
+    if any(step.tool in QUERY_TOOLS for step in workflow.steps):
+        # A confirmed query may hold the very condition that no slot does.
+        left, unread = [*left, *unread], []
     if unread:
         quoted = listing(f'"{condition}"' for condition in unread)
         outcome.refusal = f"This cannot be selected or split by {quoted}, so what follows leaves that out."

@@ -44,9 +44,10 @@ def link(lab: Lab, question: str, previous: tuple[Run, Linked] | None = None) ->
     read_groupings(reading)
     unknown.read_bare_names(reading, lab)
     unknown.apply_exclusions(reading)
+    further = {slot: values[1:] for slot, values in reading.named.items() if values[1:]}
     linked = Linked(
-        slots=plain(reading.slots),
-        further={slot: values[1:] for slot, values in reading.named.items() if values[1:]},
+        slots=plain(reading.slots) | {f"other_{slot}": values[0] for slot, values in further.items()},
+        further=further,
         hints=reading.hints | _texts(reading, question),
         unknown=reading.unknown,
         unread=reading.unread,

@@ -27,9 +27,20 @@ def refers_back(masked: str, words: Words) -> bool:
     return words.holds("refers_back", text) or stands_in(r"the (?:lot|wafer)(?! with| that| of| map)", text)
 
 
+def spell_out_why(linked: Linked) -> bool:
+    """A bare "why?" asks for the cause of what came before."""
+    if is_bare := bool(
+        re.fullmatch(r"(?i)(?:and |but )?(?:why|how come)(?: is that| so)?\W*", linked.masked)
+    ):
+        linked.masked = linked.prose = "why is it low"
+    return is_bare
+
+
 def carry_over(linked: Linked, earlier_run: Run, earlier: Linked, words: Words) -> None:
     conclusion = re.sub(r" \[E\d+\]", "", earlier_run.answer.partition("\n\n")[0])
     linked.earlier = f"{earlier_run.question} Answer: {conclusion[:_CONCLUSION_CHARACTERS]}"
+    if not earlier.described:
+        spell_out_why(linked)
     inherit(linked, earlier, earlier_run.evidence[0] if earlier_run.evidence else None, words)
 
 
@@ -51,6 +62,7 @@ def inherit(linked: Linked, earlier: Linked, evidence: Evidence | None, words: W
     linked.carried = sorted((wanted & offered.keys()) - own - linked.slots.keys())
     linked.slots |= {name: offered[name] for name in linked.carried}
     linked.unknown |= {name: text for name, text in earlier.unknown.items() if name in wanted - own}
+    linked.recalled = {name: offered[name] for name in _THINGS & offered.keys()}
     linked.paths += earlier.paths
     if not linked.is_narrative and "job" not in own:
         linked.described = earlier.described or (_signature(evidence) if evidence and refers else "")
@@ -81,7 +93,7 @@ def _things_wanted(linked: Linked, earlier: Linked, refers: bool) -> set[str]:
 
 def is_elliptical(linked: Linked, words: Words) -> bool:
     """Whether the question gives new names or conditions and nothing else."""
-    rest = re.sub(rf"(?i)(?<!\w)(?:<\w+>|\d+|{words['fillers']})(?!\w)", "", linked.masked)
+    rest = re.sub(rf"(?i)(?<!\w)(?:<\w+>|(?:top )?\d+|{words['fillers']})(?!\w)", "", linked.masked)
     return bool(linked.slots or linked.unknown or "form" in linked.hints) and not re.search(r"\w", rest)
 
 

@@ -69,7 +69,8 @@ def _is_split(reading: Reading, name: str, found: re.Match[str]) -> bool:
 def _is_chosen(reading: Reading, name: str, found: re.Match[str]) -> bool:
     """As in "which lot", "the worst wafer" and "lots under 90 %"."""
     words = reading.words
-    ranked = rf"(?:{words['lowest']}|{words['highest']}|top)[\s{READ}-]+(?:(?:[a-z-]+ing|yield|common|frequent)\s+)?"
+    kind = r"(?:(?:[a-z-]+ing|yield|common|frequent)\s+)?"
+    ranked = rf"(?:{words['lowest']}|{words['highest']}|top)[\s{READ}-]+{kind}"
     is_bounded = {"below", "above"} & reading.slots.keys() and found[0].lower().endswith("s")
     return bool(
         reading.before(found.start(), f"{_CHOSEN}|{ranked}")

@@ -24,10 +24,10 @@ def read_numbered(reading: Reading) -> None:
         wafer := re.search(rf"(?<={READ})[-/#](\d\d?)(?![\w%]|\.\d)", reading.rest)
     ):
         reading.link("wafers", [str(int(wafer[1]))], wafer.span())
-    if "test" in reading.slots and (pin := reading.first(rf"pin{AFTER_LABEL}(?<=\W)({CODE})")):
-        if not reading.is_ordinary(pin[1]) or pin[1].isupper():
-            reading.put("pin", pin[1])
-            reading.take(pin.span(1))
+    pin = reading.first(rf"pin{AFTER_LABEL}(?<=\W)({CODE})") if "test" in reading.slots else None
+    if pin and (not reading.is_ordinary(pin[1]) or pin[1].isupper()):
+        reading.put("pin", pin[1])
+        reading.take(pin.span(1))
 
 
 def _read_die(reading: Reading) -> None:

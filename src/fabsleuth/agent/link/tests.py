@@ -28,7 +28,9 @@ def _phrases(reading: Reading) -> Iterator[Phrase]:
     phrase: Phrase = []
     for word in WORD.finditer(reading.rest):
         fits = not reading.words.has("not_tests", word[0]) and not reading.words.has("statistics", word[0])
-        fits = fits and (_is_telling(reading, word[0]) or bool(_holding(reading, word[0])))
+        fits = (
+            _is_in_code(word) or (fits and (_is_telling(reading, word[0]) or bool(_holding(reading, word[0]))))
+        )
         if phrase and not (fits and reading.rest[phrase[-1].end() : word.start()] in (" ", "_", "-")):
             yield phrase
             phrase = []
@@ -42,7 +44,7 @@ def _link_phrase(reading: Reading, phrase: Phrase) -> bool:
     is_measured = _is_measured(reading, (phrase[0].start(), phrase[-1].end()))
     if is_measured and len(phrase) == 1 and phrase[0][0].isdecimal():
         return _link_number(reading, phrase[0])
-    telling = {word.start() for word in phrase if _is_telling(reading, word[0])}
+    telling = {word.start() for word in phrase if _is_telling(reading, word[0]) or _is_in_code(word)}
     if not (telling or is_measured):
         return False
     for length in range(min(len(phrase), _LONGEST_PHRASE), 0, -1):
@@ -62,6 +64,11 @@ def _link_number(reading: Reading, word: re.Match[str]) -> bool:
     if is_test := int(word[0]) in reading.names.test_numbers and not reading.after(word.end(), r"\.\d+"):
         reading.link("test", [word[0]], word.span())
     return is_test
+
+
+def _is_in_code(word: re.Match[str]) -> bool:
+    """VREF_X is not the test VREF."""
+    return "_" in word.string[max(0, word.start() - 1) : word.end() + 1]
 
 
 def _is_telling(reading: Reading, word: str) -> bool:

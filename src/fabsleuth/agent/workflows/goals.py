@@ -5,10 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from fabsleuth.agent.link import link
-from fabsleuth.agent.link.follow_up import SUBJECTS, is_elliptical
+from fabsleuth.agent.link.follow_up import SUBJECTS, is_elliptical, spell_out_why
 from fabsleuth.agent.link.words import Words, load_words
 from fabsleuth.agent.linked import Linked
-from fabsleuth.agent.workflows.library import Ranked, library
+from fabsleuth.agent.workflows.library import Ranked, certainly, library
 from fabsleuth.agent.workflows.workflow import Intent, Workflow
 from fabsleuth.lab import Lab
 from fabsleuth.testdata.scope import Scope
@@ -42,8 +42,8 @@ def read_goal(lab: Lab, text: str, linked: Linked) -> Goal:
     workflows = library(lab)
     ranked = workflows.rank(linked.masked)
     if repeated := workflows.workflows.get(linked.repeats):
-        ranked = [(repeated, 1.0), *((workflow, 0.0) for workflow, _ in ranked)]
-    elif linked.prose != linked.masked and linked.is_narrative:
+        ranked = certainly(repeated, ranked)
+    elif linked.prose != linked.masked and linked.is_narrative and not ranked[0][0].taught:
         # Words of a description can be tests' names by chance.
         as_prose = workflows.rank(linked.prose)
         if sum(chance for workflow, chance in as_prose if workflow.free_text) >= CERTAIN:
@@ -80,14 +80,15 @@ def _choose(ranked: Ranked, linked: Linked) -> list[Workflow]:
 def split_goals(lab: Lab, whole: Goal) -> list[Goal]:
     """The question's parts, where they need different tools or names; else the whole."""
     words = load_words(lab.root)
-    if whole.linked.repeats or (whole.chosen and whole.chosen[0].name == "return_to_report"):
+    if whole.linked.repeats or any(workflow.taught or workflow.whole for workflow in whole.chosen[:1]):
         return [whole]
     clauses = _parts(lab, _clauses(whole.text, words), words)
     if whole.chosen and whole.chosen[0].free_text and not _starts_with_data(clauses):
         return [whole, *_asked_too(whole, clauses)]
-    if len({(goal.tool, repr(goal.linked.slots)) for goal in clauses if goal.tool}) > 1:
-        if len({goal.tool for goal in clauses if goal.tool}) > 1 or all(g.linked.slots for g in clauses):
-            return _sharing_scope(whole, clauses)
+    understood = [goal for goal in clauses if goal.tool]
+    differ_in_names = all(goal.linked.slots for goal in understood)
+    if len({goal.tool for goal in understood}) > 1 or (len(understood) > 1 and differ_in_names):
+        return _sharing_scope(whole, clauses)
     items = _parts(lab, re.split(r"(?i)[:,;]\s+(?:and\s+)?|\s+(?:and|plus)\s+", whole.text), words)
     tools = [goal.tool for goal in items if goal.tool and goal.ranked[0][1] >= CERTAIN]
     if len(set(tools)) == len(items) > 1:
@@ -98,17 +99,17 @@ def split_goals(lab: Lab, whole: Goal) -> list[Goal]:
 def _clauses(question: str, words: Words) -> list[str]:
     """A sentence that asks nothing is background to the one after it."""
     opens = rf"(?:{words['commands']}|{words['questions']}|for (?:each|those|that|the worst))\b"
-    between = rf"(?<=[.?!;:])\s+(?=[^\W\d])|,?\s+(?:and\s+)?then\s+|(?:,\s*(?:and\s+)?|\s+and\s+)(?:also\s+)?(?={opens})"
+    joined = rf"(?:,\s*(?:and\s+)?|\s+and\s+)(?:also\s+)?(?={opens})"
+    between = rf"(?<=[.?!;:])\s+(?=[^\W\d])|,?\s+(?:and\s+)?then\s+|\s*(?:->|=>|→)\s*|{joined}"
     clauses: list[str] = []
     background = ""
     for part in filter(None, map(str.strip, re.split(between, question, flags=re.IGNORECASE))):
-        if re.match(rf"(?i)(?:(?:please|also|and|now)\s+)*{opens}", part) or part.endswith("?"):
-            clauses.append(f"{background}{part}")
-            background = ""
-        elif clauses or part.endswith((".", "!", ":")) or part.lower().startswith("take "):
+        asks = re.match(rf"(?i)(?:(?:please|also|and|now)\s+)*{opens}", part)
+        if not asks and (part.endswith((".", "!", ":")) or part.lower().startswith("take ")):
             background += f"{part} "
         else:
-            clauses.append(part)
+            clauses.append(background + part)
+            background = ""
     return [*clauses, background.strip()] if background else clauses
 
 
@@ -119,19 +120,12 @@ def _parts(lab: Lab, texts: list[str], words: Words) -> list[Goal]:
     readings: list[tuple[str, Linked]] = []
     for text in texts:
         linked = link(lab, text)
-        is_slight = is_elliptical(linked, words) or (
-            len(text.split()) < 2 and text.lower().strip("?.") != "why"
-        )
-        if readings and (is_slight or len(readings) == MOST_GOALS):
-            joined = f"{readings.pop()[0]} and {text}"
-            readings.append((joined, link(lab, joined)))
-        else:
-            readings.append((text, linked))
-    # A bare "why" asks for the cause of what came before.
-    texts_to_route = [
-        (t, link(lab, "why is it low") if t.lower().strip("?.") == "why" else r) for t, r in readings
-    ]
-    return [read_goal(lab, text, linked) for text, linked in texts_to_route]
+        is_slight = is_elliptical(linked, words) or len(text.split()) < 2
+        if readings and not spell_out_why(linked) and (is_slight or len(readings) == MOST_GOALS):
+            text = f"{readings.pop()[0]} and {text}"
+            linked = link(lab, text)
+        readings.append((text, linked))
+    return [read_goal(lab, text, linked) for text, linked in readings]
 
 
 def _starts_with_data(clauses: list[Goal]) -> bool:

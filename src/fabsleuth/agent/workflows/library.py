@@ -12,6 +12,7 @@ import numpy as np
 import platformdirs
 from pydantic import ValidationError
 
+from fabsleuth.agent.teaching.matching import Matcher
 from fabsleuth.agent.workflows import router
 from fabsleuth.agent.workflows.vocabulary import Vocabulary
 from fabsleuth.agent.workflows.workflow import Workflow
@@ -31,6 +32,7 @@ class Library:
     def __init__(self, files: tuple[Path, ...], embedder: Embedder | None) -> None:
         self.embedder = embedder
         self.workflows = {workflow.name: workflow for workflow in map(read_workflow, files)}
+        self._routed = [workflow for workflow in self.workflows.values() if not workflow.taught]
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -40,14 +42,18 @@ class Library:
         """Every workflow with the probability that it fits, the likeliest first."""
         embedding = self.embedder.embed([router.readable(masked)])[0] if self.embedder else None
         chances = self._router.probabilities(masked, embedding).tolist()
-        return sorted(zip(self.workflows.values(), chances, strict=True), key=lambda pair: -pair[1])
+        ranked = sorted(zip(self._routed, chances, strict=True), key=lambda pair: -pair[1])
+        taught = self._matcher.match(masked, ranked)
+        return certainly(taught, ranked) if taught else ranked
+
+    @cached_property
+    def _matcher(self) -> Matcher:
+        return Matcher(list(self.workflows.values()), self.embedder)
 
     @cached_property
     def _router(self) -> router.Router:
         """Trained once for each set of examples, and kept in the user's cache."""
-        pairs = [
-            (text, label) for label, flow in enumerate(self.workflows.values()) for text in flow.examples
-        ]
+        pairs = [(text, label) for label, flow in enumerate(self._routed) for text in flow.examples]
         recipe = repr((pairs, self.embedder and self.embedder.name, router.recipe())).encode()
         folder = platformdirs.user_cache_path("fabsleuth")
         path = folder / f"router-{hashlib.sha256(recipe).hexdigest()[:16]}.npz"
@@ -63,6 +69,10 @@ class Library:
             for old in sorted(folder.glob("router-*.npz"), key=os.path.getmtime)[: -_KEPT_ROUTERS - 1]:
                 old.unlink()
         return trained
+
+
+def certainly(workflow: Workflow, ranked: Ranked) -> Ranked:
+    return [(workflow, 1.0), *((other, 0.0) for other, _ in ranked)]
 
 
 def library(lab: Lab) -> Library:

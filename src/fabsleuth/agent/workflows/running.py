@@ -8,6 +8,7 @@ from typing import Any
 from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.linked import Linked
 from fabsleuth.agent.literals import refuse_invented_values
+from fabsleuth.agent.teaching.parameters import QUERY_TOOLS, bound
 from fabsleuth.agent.workflows.workflow import Workflow, WorkflowStep
 from fabsleuth.core.errors import CannotAnswer, FabsleuthError, UnknownName, UsageError
 from fabsleuth.core.run import Evidence
@@ -16,6 +17,7 @@ from fabsleuth.lab import Lab
 
 MOST_FROM_ROWS = 500
 MOST_FURTHER = 4
+_TAUGHT_LEADS = 3
 
 
 @dataclass
@@ -46,6 +48,10 @@ def run_workflow(
 ) -> Outcome:
     if lacking := [slot for slot in workflow.requires if slot not in linked.stated]:
         return Outcome(refusal=next(iter(linked.unknown.values()), _which(lacking[0])))
+    try:
+        workflow = bound(workflow, linked) if workflow.taught else workflow
+    except CannotAnswer as error:
+        return Outcome(refusal=str(error), unknown_name=str(error) in linked.unknown.values())
     outcome = Outcome(refusal=workflow.refusal)
     done: dict[int, Evidence] = {}
     for number, step in enumerate(workflow.steps, 1):
@@ -70,7 +76,7 @@ def run_workflow(
         if outcome.refusal and all(row.get("strength") == "weak" for row in done[number].finding.rows):
             continue
         outcome.refusal, outcome.unknown_name = None, False
-        outcome.add(done[number], step.leads)
+        outcome.add(done[number], step.leads or (workflow.taught and len(outcome.leading) < _TAUGHT_LEADS))
         outcome.applied |= applied | {*step.ignore}
         for further in _further_calls(arguments, linked, applied):
             _call_too(executor, outcome, tool, further)
@@ -129,10 +135,9 @@ def fitted(tool: Tool, name: str, value: Any) -> Any:
 
 def _given(workflow: Workflow, step: WorkflowStep, linked: Linked) -> dict[str, Any]:
     """The slots that a step is offered. The names and numbers in a description are no filters."""
-    slots = linked.slots | {f"other_{slot}": values[0] for slot, values in linked.further.items()}
     return {
         slot: value
-        for slot, value in slots.items()
+        for slot, value in linked.slots.items()
         if slot not in step.ignore and (slot == "job" or not workflow.free_text)
     }
 
@@ -145,7 +150,7 @@ def _check_names(tool: Tool, workflow: Workflow, step: WorkflowStep, linked: Lin
     """A name that does not exist is a filter that cannot be applied. A test matters where one is taken."""
     for slot, message in linked.unknown.items():
         matters = slot != "test" or slot in tool.arguments.model_fields
-        if matters and slot not in step.ignore and not workflow.free_text:
+        if matters and slot not in step.ignore and not workflow.free_text and tool.name not in QUERY_TOOLS:
             raise UnknownName(message)
 
 

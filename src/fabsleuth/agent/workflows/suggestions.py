@@ -12,8 +12,10 @@ from fabsleuth.lab import Lab
 def example_questions(lab: Lab, workflows: Iterable[Workflow], most: int) -> list[str]:
     """One question from each of the first workflows whose tools work in this lab."""
     names = lab_names(lab)
-    fillers = {"<lot>": f"lot {lot}" for lot in names.choices["lots"][-1:]}
-    fillers |= {"<test>": test for test in sorted(names.of("test"))[:1]}
+    lots, tests = names.choices["lots"], names.of("test")
+    fillers = ({"<lot>": f"lot {lots[-1]}"} if lots else {}) | (
+        {"<test>": " ".join(min(tests).split())} if tests else {}
+    )
     questions = []
     for workflow in workflows:
         tools = [all_tools().get(step.tool or "") for step in workflow.steps if not step.optional]

@@ -8,7 +8,7 @@ from pathlib import Path
 from fabsleuth.agent.workflows.workflow import Workflow
 
 COMMON_WORDS = Path(__file__).with_name("common_words.txt")
-_ENDINGS = ("s", "es", "ed", "d", "ing", "ly", "er", "est")
+_ENDINGS = ("s", "es", "ed", "ing", "ly", "er", "est")
 # A slip is mended only towards a word that the examples use this often.
 _FAMILIAR = 2
 

@@ -49,8 +49,10 @@ class Workflow(BaseModel):
         thought: Why these steps answer such a question.
         examples: Questions with names masked, as `<lot>` or `<test>`. The router learns from them.
         free_text: Whether the question is a description, to be taken whole and not as names and conditions.
+        whole: Whether its steps cover every part of a question, which is then not split into goals.
         exact: Whether the answer is a figure that a condition left out would make wrong.
         requires: Slots without which the question is incomplete.
+        taught: Confirmed by the lab from few examples: recognised by its nearest example, not by the router.
         refusal: For questions that fabsleuth cannot answer: what to say.
     """
 
@@ -62,8 +64,10 @@ class Workflow(BaseModel):
     steps: list[WorkflowStep] = []
     examples: list[str]
     free_text: bool = False
+    whole: bool = False
     exact: bool = False
     requires: list[str] = []
+    taught: bool = False
     refusal: str | None = None
 
     def first_tool(self, stated: set[str]) -> str | None:
