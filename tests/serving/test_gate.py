@@ -49,7 +49,10 @@ def test_another_address_needs_accounts_and_then_a_token(workspace):
     served = client(workspace, "0.0.0.0")
     bearer = {"Authorization": f"Bearer {workspace.accounts.new_token('kim')}"}
     assert [served.get(path).status_code for path in ("/who", "/healthz", "/readyz")] == [401, 200, 200]
-    assert served.get("/who", headers={"Accept": "text/html"}).headers["location"] == "/login?next=/who"
+    assert (
+        served.get("/who?a=1", headers={"Accept": "text/html"}).headers["location"]
+        == "/login?next=/who%3Fa%3D1"
+    )
     assert served.get("/who", headers=bearer).text == "viewer"
     workspace.accounts.revoke_all("kim")
     assert served.get("/who", headers=bearer).status_code == 401

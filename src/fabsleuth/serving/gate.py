@@ -59,7 +59,8 @@ class Gate:
         if user or path in _OPEN_TO_ALL or path.startswith("/static/"):
             return None
         if "text/html" in request.headers.get("accept", "") and not path.startswith(("/api/", "/mcp")):
-            return RedirectResponse(f"/login?next={quote(path)}", 303)
+            wanted = f"{path}?{request.url.query}".rstrip("?")
+            return RedirectResponse(f"/login?next={quote(wanted)}", 303)
         return JSONResponse({"error": "Log in, or send an API token."}, 401, {"WWW-Authenticate": "Bearer"})
 
     def _is_own_site(self, request: HTTPConnection) -> bool:
