@@ -16,6 +16,7 @@ import httpx
 import tenacity
 
 from fabsleuth.core.errors import Unavailable
+from fabsleuth.core.settings import FILE_NAME
 from fabsleuth.knowledge.connectors.settings import Connection
 from fabsleuth.knowledge.job_wording import shorten
 from fabsleuth.lab import Lab
@@ -148,7 +149,7 @@ class Client:
         if status in (401, 403):
             raise Unavailable(
                 f"{self.name} refused access (HTTP {status}). Check user and key_variable in "
-                f"[connectors.{self._settings.table}], and the account's rights."
+                f"{FILE_NAME}, and the account's rights."
             )
         reason = self._safe(_reason(content)) or response.reason_phrase
         raise Rejected(f"{self.name} answered HTTP {status}: {reason}.", status, reason)
@@ -236,7 +237,7 @@ def _seconds(retry_after: str) -> float:
 
 
 def _reason(content: bytes) -> str:
-    """The message in an error of Elasticsearch, Confluence or a plain JSON API."""
+    """The message in an error of Elasticsearch, Confluence, Neo4j or a plain JSON API."""
     try:
         reply = json.loads(content)
     except (ValueError, RecursionError):
@@ -246,6 +247,7 @@ def _reason(content: bytes) -> str:
         "error.caused_by.reason",
         "error.reason",
         "error",
+        "errors.0.message",
         "message",
         "detail",
     )
