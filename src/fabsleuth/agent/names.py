@@ -125,6 +125,9 @@ def _build(lab: Lab) -> LabNames:
     _add_files(names, "files", loaded.files)
     _add_files(names, "image", library.names(lab))
     _add_all(names, parameter=around.parameters, tool=around.tools, step=around.steps)
+    # "Vth" stands for both VTH_N and VTH_P.
+    for name in around.parameters:
+        names.add("parameter", name.partition("_")[0], name)
     _add_all(names, machines=inspected["machine"], products=inspected["product"])
     for number, name in loaded.bins:
         names.add("bin", name or "", number)

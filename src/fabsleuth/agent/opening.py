@@ -159,9 +159,9 @@ def pursue(
 def _run(executor: Executor, workflow: Workflow, text: str, linked: Linked) -> Outcome:
     if workflow.free_text and workflow.intent in ("root_cause", "similar_jobs"):
         # "And what do I do next?" goes on from the description before.
-        goes_on = linked.described and linked.described != text and "topic" not in linked.hints
-        is_new_finding = linked.described and workflow.intent == "root_cause" and linked.described != text
-        text = linked.described = f"{linked.described} {text}" if goes_on or is_new_finding else text
+        text = linked.described = (
+            linked.described if text in linked.described else f"{linked.described} {text}".strip()
+        )
     if workflow.free_text and linked.is_narrative:
         # A description's dates and its own job number are no filters.
         known = {"job": linked.slots["job"]} if linked.stated & {"job", "outside_job"} == {"job"} else {}
@@ -202,11 +202,12 @@ def _say_what_is_left_out(opening: Opening, workflow: Workflow, linked: Linked, 
     left = [_described(slot, linked.slots[slot]) for slot in sorted(unapplied)]
     opening.notes += [note for note in linked.notes if note not in opening.notes]
     unread = [*linked.unread, *(left if workflow.exact else [])]
-    unread += [linked.hints["by_size"]] if workflow.name == "yield" and "by_size" in linked.hints else []
     if any(step.tool in QUERY_TOOLS for step in workflow.steps):
         # A confirmed query may hold the very condition that no slot does.
         left, unread = [*left, *unread], []
-    if unread:
+    if beyond := [text for hint, text in workflow.cannot.items() if hint in linked.hints]:
+        outcome.refusal = beyond[0]
+    elif unread:
         quoted = listing(f'"{condition}"' for condition in unread)
         outcome.refusal = f"This cannot be selected or split by {quoted}, so what follows leaves that out."
     elif left:

@@ -8,7 +8,7 @@ from fabsleuth.agent.link.words import stands_in
 _SHARE = rf"({NUMBER})\s*(?:%|percent|pct)?"
 _DEGREES = r"[-−+]?\d+(?:\.\d+)?"
 # Choices that only a step which asks for them is given.
-_HINTS = ("zone", "likeness", "form")
+_HINTS = ("zone", "likeness", "form", "pairing")
 # Counts that belong to one tool, each as the patterns of its number.
 _OPTIONS = {
     "neighbours": rf"({COUNT})(?: or more| of (?:8|eight|its|their))*(?: \w+)? neighbou?rs",
@@ -53,6 +53,8 @@ def _factor(said: list[str]) -> dict[str, str]:
 
 def read_measure(reading: Reading) -> None:
     words = reading.words
+    for found in reading.find(r"(?:rather than|instead of) (?:per|by) [a-z]+"):
+        reading.take(found.span())
     if first := reading.first(words["first_pass"]):
         if not reading.first(words["last_pass"]):
             reading.put("first_pass", True)

@@ -101,4 +101,7 @@ def _link_name(reading: Reading, entries: list[Entry], span: Span, listed: str) 
     if slot == "test":
         reading.slots |= {kind: name for kind, name in entries if kind == "parameter"}
     reading.link(slot, [value], span)
+    if slot == "parameter" and name_key(value) != name_key(text):
+        for _, other in (entry for entry in entries if entry[0] == slot):
+            reading.put(slot, other)
     return slot

@@ -64,7 +64,8 @@ def inherit(linked: Linked, earlier: Linked, evidence: Evidence | None, words: W
     linked.unknown |= {name: text for name, text in earlier.unknown.items() if name in wanted - own}
     linked.recalled = {name: offered[name] for name in _THINGS & offered.keys()}
     linked.paths += earlier.paths
-    if not linked.is_narrative and "job" not in own:
+    goes_on = refers or "topic" not in linked.hints or words.holds("continues", linked.masked)
+    if goes_on and not linked.is_narrative and "job" not in own:
         linked.described = earlier.described or (_signature(evidence) if evidence and refers else "")
 
 
@@ -135,4 +136,5 @@ def _around_the_step(evidence: Evidence) -> dict[str, str]:
 def _signature(evidence: Evidence) -> str:
     """How the dies of a finding fail, as words to search the jobs for."""
     first = evidence.finding.rows[0] if evidence.finding.rows else {}
-    return " ".join(str(first[column]) for column in ("test", "bin_name", "mechanism") if first.get(column))
+    named = [str(first[column]) for column in ("test", "mechanism") if first.get(column)]
+    return " ".join(named or re.findall(r"bin \d+ \((\w*[^\W\d]\w*)\)", evidence.finding.summary)[:1])

@@ -27,10 +27,7 @@ def _phrases(reading: Reading) -> Iterator[Phrase]:
     """Runs of words that are strange or stand in tests' names."""
     phrase: Phrase = []
     for word in WORD.finditer(reading.rest):
-        fits = not reading.words.has("not_tests", word[0]) and not reading.words.has("statistics", word[0])
-        fits = (
-            _is_in_code(word) or (fits and (_is_telling(reading, word[0]) or bool(_holding(reading, word[0]))))
-        )
+        fits = _is_in_code(word) or _may_be_of_a_test(reading, word[0])
         if phrase and not (fits and reading.rest[phrase[-1].end() : word.start()] in (" ", "_", "-")):
             yield phrase
             phrase = []
@@ -64,6 +61,11 @@ def _link_number(reading: Reading, word: re.Match[str]) -> bool:
     if is_test := int(word[0]) in reading.names.test_numbers and not reading.after(word.end(), r"\.\d+"):
         reading.link("test", [word[0]], word.span())
     return is_test
+
+
+def _may_be_of_a_test(reading: Reading, word: str) -> bool:
+    is_reserved = reading.words.has("not_tests", word) or reading.words.has("statistics", word)
+    return not is_reserved and (_is_telling(reading, word) or bool(_holding(reading, word)))
 
 
 def _is_in_code(word: re.Match[str]) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fabsleuth.agent.link import link
 from fabsleuth.agent.link.follow_up import SUBJECTS, is_elliptical, spell_out_why
@@ -82,30 +82,51 @@ def split_goals(lab: Lab, whole: Goal) -> list[Goal]:
     words = load_words(lab.root)
     if whole.linked.repeats or any(workflow.taught or workflow.whole for workflow in whole.chosen[:1]):
         return [whole]
-    clauses = _parts(lab, _clauses(whole.text, words), words)
+    clauses = _parts(lab, _clauses(whole.text, words), words) or [whole]
     if whole.chosen and whole.chosen[0].free_text and not _starts_with_data(clauses):
         return [whole, *_asked_too(whole, clauses)]
-    understood = [goal for goal in clauses if goal.tool]
-    differ_in_names = all(goal.linked.slots for goal in understood)
-    if len({goal.tool for goal in understood}) > 1 or (len(understood) > 1 and differ_in_names):
-        return _sharing_scope(whole, clauses)
-    items = _parts(lab, re.split(r"(?i)[:,;]\s+(?:and\s+)?|\s+(?:and|plus)\s+", whole.text), words)
-    tools = [goal.tool for goal in items if goal.tool and goal.ranked[0][1] >= CERTAIN]
-    if len(set(tools)) == len(items) > 1:
-        return _sharing_scope(whole, items)
-    return [whole]
+    goals = _merged(lab, whole, [item for clause in clauses for item in _items(lab, clause, words)])
+    if sum(bool(goal.tool) for goal in goals) < 2:
+        return [whole] if whole.tool or not any(goal.tool for goal in goals) else _sharing_scope(whole, goals)
+    # A report is drafted from what the other goals find.
+    return _sharing_scope(whole, sorted(goals, key=lambda goal: goal.tool == "draft_report"))
+
+
+def _items(lab: Lab, clause: Goal, words: Words) -> list[Goal]:
+    """The things that one clause lists, as in "yield, top bins and the map of lot A"."""
+    items = _parts(lab, re.split(r"(?i)[:,]\s+(?:and\s+)?|\s+(?:and|plus|&|\+)\s+", clause.text), words)
+    is_a_list = all(
+        goal.tool and goal.ranked[0][1] >= CERTAIN and not goal.chosen[0].free_text for goal in items
+    )
+    tools = {goal.tool for goal in items}
+    return items if is_a_list and len(tools) > 1 and clause.tool in (None, *tools) else [clause]
+
+
+def _merged(lab: Lab, whole: Goal, goals: list[Goal]) -> list[Goal]:
+    """Neighbours with one tool are one goal, unless the second is about another lot, test or the like."""
+    slots = whole.linked.slots
+    several = {slot for slot in slots.keys() - {"by"} if isinstance(slots[slot], list) and slots[slot][1:]}
+    merged: list[Goal] = []
+    for goal in goals:
+        is_another = goal.linked.stated & {*several, *whole.linked.further, "by"}
+        if merged and goal.tool and goal.tool == merged[-1].tool and not is_another:
+            text = f"{merged[-1].text}, {goal.text}"
+            merged[-1] = replace(merged[-1], text=text, linked=link(lab, text))
+        else:
+            merged.append(goal)
+    return merged
 
 
 def _clauses(question: str, words: Words) -> list[str]:
     """A sentence that asks nothing is background to the one after it."""
     opens = rf"(?:{words['commands']}|{words['questions']}|for (?:each|those|that|the worst))\b"
     joined = rf"(?:,\s*(?:and\s+)?|\s+and\s+)(?:also\s+)?(?={opens})"
-    between = rf"(?<=[.?!;:])\s+(?=[^\W\d])|,?\s+(?:and\s+)?then\s+|\s*(?:->|=>|→)\s*|{joined}"
+    between = rf"(?<=[.?!;])\s+(?=[^\W\d])|,?\s+(?:and\s+)?then\s+|\s*(?:->|=>|→)\s*|{joined}"
     clauses: list[str] = []
     background = ""
     for part in filter(None, map(str.strip, re.split(between, question, flags=re.IGNORECASE))):
         asks = re.match(rf"(?i)(?:(?:please|also|and|now)\s+)*{opens}", part)
-        if not asks and (part.endswith((".", "!", ":")) or part.lower().startswith("take ")):
+        if not asks and (part.endswith((".", "!")) or re.match(rf"(?i){words['background']}\b", part)):
             background += f"{part} "
         else:
             clauses.append(background + part)
@@ -120,7 +141,7 @@ def _parts(lab: Lab, texts: list[str], words: Words) -> list[Goal]:
     readings: list[tuple[str, Linked]] = []
     for text in texts:
         linked = link(lab, text)
-        is_slight = is_elliptical(linked, words) or len(text.split()) < 2
+        is_slight = is_elliptical(linked, words) or not re.search(r"\w \w|\w$", text)
         if readings and not spell_out_why(linked) and (is_slight or len(readings) == MOST_GOALS):
             text = f"{readings.pop()[0]} and {text}"
             linked = link(lab, text)
@@ -158,6 +179,8 @@ def _sharing_scope(whole: Goal, parts: list[Goal]) -> list[Goal]:
     own.slots = {slot: all_of.slots[slot] for slot in wanted & all_of.slots.keys()} | own.slots
     own.described = all_of.described
     for goal in parts:
+        shared = [slot for workflow in goal.chosen for slot in workflow.shares if slot in all_of.slots]
+        goal.linked.slots = {slot: all_of.slots[slot] for slot in shared} | goal.linked.slots
         # "This lot" in a part is settled by the whole question.
         unknown = goal.linked.unknown.keys() | (wanted if goal is first else set())
         goal.linked.unknown = {slot: all_of.unknown[slot] for slot in unknown & all_of.unknown.keys()}

@@ -1,8 +1,7 @@
 """Learns from the workflows' examples which one a question needs.
 
-Kernel ridge regression on TF-IDF of words, word pairs, letter runs and concepts, and on sentence embeddings
-where there is an embedder. It has a closed form, so it trains in seconds when a lab adds a workflow, and its
-leave-one-out scores, also in closed form, calibrate the probabilities.
+Multinomial logistic regression on words, word pairs, letter runs and concepts, and on sentence embeddings
+where there is an embedder. It trains in seconds, so a lab's own workflows count like the built-in ones.
 """
 
 import re
@@ -19,8 +18,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-RIDGE = 0.25
-EMBEDDING_WEIGHT = 0.8
+PENALTY = 0.03
+EMBEDDING_WEIGHT = 1.5
+_ITERATIONS = 60
+# A bound on the curvature of the loss in the scores.
+_CURVATURE = 0.3
 CONCEPTS = Path(__file__).with_name("concepts.toml")
 # Words, pairs, letter runs, and concepts alone and in pairs.
 _BLOCK_WEIGHTS = np.array([0.8, 0.6, 0.8, 0.9])
@@ -61,7 +63,7 @@ def _terms(masked: str) -> Counter[int]:
     padded = [f" {token} " for token in tokens if token[0] != "<"]
     concepts = [concept for token in tokens if (concept := _concept(token))]
     blocks = (
-        tokens,
+        [*tokens, f"{len(tokens).bit_length()} bits long"],
         [f"{a} {b}" for a, b in pairwise(["^", *tokens])],
         [token[i : i + n] for token in padded for n in (3, 4, 5) for i in range(len(token) - n + 1)],
         [*concepts, *(f"{a} {b}" for a, b in combinations(sorted(set(concepts)), 2))],
@@ -73,58 +75,61 @@ def _terms(masked: str) -> Counter[int]:
 
 @dataclass(frozen=True)
 class Router:
+    """`terms` is sorted. Weights have a row for each term or dimension, and a column for each class."""
+
     terms: NDArray[np.int64]
-    rarity: Floats
     term_weights: Floats
     embedding_weights: Floats
-    sharpness: Floats
 
     @classmethod
     def train(cls, examples: Sequence[str], labels: Sequence[int], embeddings: Floats | None) -> "Router":
-        from scipy import linalg, sparse, special
+        from scipy import sparse
 
         counted = [_terms(example) for example in examples]
-        terms, frequency = np.unique([term for counts in counted for term in counts], return_counts=True)
-        rarity = np.log((1 + len(examples)) / (1 + frequency)) + 1
-        rows = [_weigh(counts, terms, rarity) for counts in counted]
+        terms = np.unique([term for counts in counted for term in counts])
+        rows = [_weigh(counts, terms) for counts in counted]
         starts = np.cumsum([0, *(len(columns) for columns, _ in rows)])
         columns, values = (np.concatenate(part) for part in zip(*rows, strict=True))
-        features = sparse.csr_array(
-            (values.astype(np.float32), columns, starts), shape=(len(rows), len(terms))
-        )
-        dense = np.zeros((len(rows), 0), np.float32) if embeddings is None else EMBEDDING_WEIGHT * embeddings
-
-        kernel = (features @ features.T).toarray() + dense @ dense.T + RIDGE * np.eye(len(rows), dtype="f4")
-        targets = np.eye(max(labels) + 1)[list(labels)]
-        inverse = linalg.inv(kernel, assume_a="pos")
-        dual = inverse @ targets
-        left_out = targets - dual / np.diag(inverse)[:, None]
-        options = np.geomspace(2, 40, 30)
-        losses = [-(special.log_softmax(option * left_out, axis=1) * targets).sum() for option in options]
-        return cls(
-            terms,
-            rarity,
-            (features.T @ dual).astype(np.float16),
-            (EMBEDDING_WEIGHT * dense.T @ dual).astype(np.float32),
-            np.array(options[np.argmin(losses)]),
-        )
+        features = sparse.csr_array((values.astype("f4"), columns, starts), shape=(len(rows), len(terms)))
+        dense = np.zeros((len(rows), 0), "f4") if embeddings is None else EMBEDDING_WEIGHT * embeddings
+        kernel = (features @ features.T).toarray() + dense @ dense.T
+        dual = _fit(kernel, np.eye(max(labels) + 1, dtype="f4")[list(labels)])
+        return cls(terms, (features.T @ dual).astype(np.float16), EMBEDDING_WEIGHT * dense.T @ dual)
 
     def probabilities(self, masked: str, embedding: Floats | None) -> Floats:
-        columns, values = _weigh(_terms(masked), self.terms, self.rarity)
+        columns, values = _weigh(_terms(masked), self.terms)
         scores = values @ self.term_weights[columns]
-        if embedding is not None:
-            scores = scores + embedding @ self.embedding_weights
-        odds = np.exp(self.sharpness * (scores - scores.max()))
-        chances: Floats = odds / odds.sum()
-        return chances
+        return _softmax(scores if embedding is None else scores + embedding @ self.embedding_weights)
 
 
-def _weigh(counts: Counter[int], terms: NDArray[np.int64], rarity: Floats) -> tuple[NDArray[np.intp], Floats]:
+def _fit(kernel: Floats, targets: Floats) -> Floats:
+    """Each example's weight in each class, by Böhning's bound on the Hessian with Nesterov's momentum."""
+    from scipy import linalg
+
+    inverse = linalg.inv(_CURVATURE * kernel + PENALTY * np.eye(len(kernel), dtype="f4"), assume_a="pos")
+    # The weights, and the scores that they give, which then need no second product with the kernel.
+    state = ahead = np.zeros((2, *targets.shape), "f4")
+    for iteration in range(_ITERATIONS):
+        gradient = _softmax(ahead[1]) - targets + PENALTY * ahead[0]
+        step = inverse @ gradient
+        moved = ahead - np.stack([step, (gradient - PENALTY * step) / _CURVATURE])
+        state, ahead = moved, moved + iteration / (iteration + 3) * (moved - state)
+    weights: Floats = state[0]
+    return weights
+
+
+def _softmax(scores: Floats) -> Floats:
+    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    chances: Floats = odds / odds.sum(axis=-1, keepdims=True)
+    return chances
+
+
+def _weigh(counts: Counter[int], terms: NDArray[np.int64]) -> tuple[NDArray[np.intp], Floats]:
     """Columns and values. Unknown terms count in the norm, so strange words lower the confidence."""
     hashed = np.array(list(counts), dtype=np.int64)
     columns = np.searchsorted(terms, hashed).clip(max=len(terms) - 1)
     known = terms[columns] == hashed
-    values = (1 + np.log(list(counts.values()))) * np.where(known, rarity[columns], rarity.max())
+    values = 1 + np.log(list(counts.values()))
     blocks = hashed % _BLOCKS
     norms = np.sqrt(np.bincount(blocks, values**2, minlength=_BLOCKS))
     values = values * _BLOCK_WEIGHTS[blocks] / norms[blocks]

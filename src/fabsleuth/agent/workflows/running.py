@@ -77,7 +77,7 @@ def run_workflow(
             continue
         outcome.refusal, outcome.unknown_name = None, False
         outcome.add(done[number], step.leads or (workflow.taught and len(outcome.leading) < _TAUGHT_LEADS))
-        outcome.applied |= applied | {*step.ignore}
+        outcome.applied |= {*applied, *step.ignore}
         for further in _further_calls(arguments, linked, applied):
             _call_too(executor, outcome, tool, further)
     return outcome
@@ -90,12 +90,14 @@ def _call_too(executor: Executor, outcome: Outcome, tool: Tool, arguments: dict[
         outcome.refusal, outcome.unknown_name = str(error), isinstance(error, UnknownName)
 
 
-def _further_calls(arguments: dict[str, Any], linked: Linked, applied: set[str]) -> list[dict[str, Any]]:
+def _further_calls(
+    arguments: dict[str, Any], linked: Linked, applied: dict[str, str]
+) -> list[dict[str, Any]]:
     """The same call for the second bin or test of a question, where the tool takes only one."""
     return [
-        arguments | {slot: value}
+        arguments | {applied[slot]: value}
         for slot, values in linked.further.items()
-        if slot in applied and slot in arguments and f"other_{slot}" not in applied
+        if slot in applied and f"other_{slot}" not in applied
         for value in values[:MOST_FURTHER]
     ]
 
@@ -156,10 +158,10 @@ def _check_names(tool: Tool, workflow: Workflow, step: WorkflowStep, linked: Lin
 
 def _arguments(
     tool: Tool, step: WorkflowStep, slots: dict[str, Any], values: dict[str, Any], done: dict[int, Evidence]
-) -> tuple[dict[str, Any], set[str]]:
-    """The call's arguments, and the slots that they hold in full."""
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The call's arguments, and for each slot that is held in full, the argument that holds it."""
     fields = tool.arguments.model_fields
-    arguments, from_rows, applied = {}, {}, set()
+    arguments, from_rows, applied = {}, {}, {}
     for key, value in step.arguments.items():
         name = tool.argument_named(key)
         if not _is_reference(value):
@@ -169,12 +171,12 @@ def _arguments(
             from_rows[name] = fitted(tool, name, _column(done.get(int(number)), column))
         elif value[1:] in values:
             arguments[name] = fitted(tool, name, values[value[1:]])
-            applied.add(value[1:])
+            applied[value[1:]] = name
     for slot, value in slots.items():
         name = slot if slot in fields else slot.removesuffix("s")
         if (given := fitted(tool, name, value)) is not None:
             arguments[name] = given
-            applied |= {slot} if value in (given, [given]) or [value] == given else set()
+            applied |= {slot: name} if value in (given, [given]) or [value] == given else {}
     arguments |= from_rows
     for name, about in fields.items():
         if about.is_required() and arguments.get(name) is None:

@@ -52,6 +52,8 @@ class Workflow(BaseModel):
         whole: Whether its steps cover every part of a question, which is then not split into goals.
         exact: Whether the answer is a figure that a condition left out would make wrong.
         requires: Slots without which the question is incomplete.
+        shares: Slots that it takes from any part of a question with several goals.
+        cannot: By a hint, what the workflow cannot do. The answer then starts with it.
         taught: Confirmed by the lab from few examples: recognised by its nearest example, not by the router.
         refusal: For questions that fabsleuth cannot answer: what to say.
     """
@@ -67,6 +69,8 @@ class Workflow(BaseModel):
     whole: bool = False
     exact: bool = False
     requires: list[str] = []
+    shares: list[str] = []
+    cannot: dict[str, str] = {}
     taught: bool = False
     refusal: str | None = None
 
