@@ -12,7 +12,7 @@ from fabsleuth.store.tables.ratings import ratings
 from fabsleuth.store.tables.runs import runs
 
 
-class Opinion(BaseModel, extra="forbid", defer_build=True):
+class Opinion(BaseModel, extra="forbid"):
     score: int = Field(ge=1, le=5)
     comment: str = Field("", max_length=2000)
 

@@ -21,12 +21,13 @@ from fabsleuth.lab import AccessSettings
 from fabsleuth.mcp.server import http_app
 from fabsleuth.serving.server import guarded
 from fabsleuth.web import login
-from fabsleuth.web.api import data, files, reviews, runs, tools
+from fabsleuth.web.api import data, files, reviews, runs, tools, workflows
 from fabsleuth.web.asking import Asking
 from fabsleuth.web.headers import with_headers
 from fabsleuth.web.pages import ask, inspection, jobs, yields
 from fabsleuth.web.pages import data as data_pages
 from fabsleuth.web.pages import tools as tool_pages
+from fabsleuth.web.pages import workflows as workflow_pages
 from fabsleuth.web.rendering import render
 from fabsleuth.workspace import Workspace
 
@@ -65,11 +66,11 @@ def routed_app(opened: Workspace) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.workspace = workspace
-    for api in (runs, tools, data, reviews, files):
+    for api in (runs, tools, data, reviews, workflows, files):
         app.include_router(api.router)
     megabytes = workspace.lab.settings.section("access", AccessSettings).upload_megabytes
     app.include_router(data.upload_router, max_body_size=megabytes * 2**20)
-    for page in (login, ask, yields, jobs, inspection, data_pages, tool_pages):
+    for page in (login, ask, yields, jobs, inspection, data_pages, tool_pages, workflow_pages):
         app.include_router(page.router, include_in_schema=False)
     app.router.routes.extend(mcp.routes)
     app.add_route("/static/vega.js", _chart_library, include_in_schema=False)

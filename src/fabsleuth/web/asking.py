@@ -24,7 +24,7 @@ class Question(BaseModel, extra="forbid"):
     )
     planner: str | None = None
     model: str | None = Field(None, description="One of those that /api/choices lists.")
-    retrieval: str | None = None
+    retrieval: bool | None = Field(None, description="Whether the opening also searches documents.")
 
 
 class Asking:

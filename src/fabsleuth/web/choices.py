@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fabsleuth.agent.executor import AgentSettings
 from fabsleuth.agent.planners import PLANNERS
 from fabsleuth.core.errors import UsageError
 from fabsleuth.core.settings import Settings
-from fabsleuth.core.tool import choices
 from fabsleuth.core.wording import listing
 from fabsleuth.models.endpoint import endpoint_for
 from fabsleuth.workspace import Workspace
@@ -17,20 +16,19 @@ from fabsleuth.workspace import Workspace
 class Choices(BaseModel):
     planners: list[str]
     models: list[str]
-    retrievals: list[str]
+    retrieval: bool = Field(description="Whether retrieval is on by default.")
 
 
 def offered(settings: Settings) -> Choices:
     """The default model comes first."""
-    retrieval = AgentSettings.model_fields.get("retrieval")
     return Choices(
         planners=list(PLANNERS),
         models=list(_models(settings)),
-        retrievals=choices(retrieval.annotation) if retrieval else [],
+        retrieval=settings.section("agent", AgentSettings).retrieval,
     )
 
 
-def chosen(workspace: Workspace, model: str | None, retrieval: str | None) -> Workspace:
+def chosen(workspace: Workspace, model: str | None, retrieval: bool | None) -> Workspace:
     models = _models(workspace.lab.settings)
     if model is not None and model not in models:
         raise UsageError(f"The model {model} is not configured here. Choose {listing(models, joiner='or')}.")

@@ -11,7 +11,7 @@ from fabsleuth.core.finding import Row
 from fabsleuth.core.wording import percent, quantity
 
 MOST_ROWS = 300
-_IN_THE_ROWS_UNIT = {"value", "low", "high", "mean", "std", "median", "min", "max", "q1", "q3"}
+_IN_THE_ROWS_UNIT = {"value", "low", "high", "mean", "std", "median", "min", "max", "p1", "q1", "q3", "p99"}
 _LABELS = {
     "id",
     "number",

@@ -18,6 +18,7 @@ MOST_WAFERS = 200
 
 
 class Outcome(BaseModel):
+    bin: int = Field(description="-1 if it is not known.")
     label: str
     passed: bool
     dies: int
@@ -66,7 +67,7 @@ def _grid(wafer: WaferMap, of: Study) -> Grid:
         x=int(wafer.x.min()),
         y=int(wafer.y.min()),
         outcomes=[
-            Outcome(label=of.names.get(code // 2, "no bin"), passed=code % 2 == 1, dies=number)
+            Outcome(bin=code // 2, label=of.names.get(code // 2, "no bin"), passed=code % 2 == 1, dies=number)
             for code, number in zip(codes.tolist(), dies.tolist(), strict=True)
         ],
         cells=cells.tolist(),

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 from fabsleuth.core.errors import FabsleuthError
 from fabsleuth.core.finding import Row
 from fabsleuth.core.loading import LoadReport
+from fabsleuth.knowledge.connectors.health import Health, check_all
 from fabsleuth.web import uploads
 from fabsleuth.web.access import ADMIN, ENGINEER, VIEWER, Opened
 
@@ -86,9 +87,9 @@ def remove_source(workspace: Opened, source_id: int) -> list[Row]:
 
 
 @router.get("/connectors", dependencies=VIEWER)
-def connector_health(workspace: Opened) -> list[Row]:
+def connector_health(workspace: Opened) -> list[Health]:
     """Try each configured connector."""
-    return []
+    return check_all(workspace.lab)
 
 
 @router.get("/usage", dependencies=VIEWER)

@@ -3,6 +3,7 @@
 import mimetypes
 import re
 from typing import Annotated, Literal
+from urllib.parse import quote
 
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import FileResponse
@@ -20,7 +21,7 @@ router = APIRouter(prefix="/api", tags=["Files"], dependencies=VIEWER)
 
 
 def download(name: str, content: bytes) -> Response:
-    disposition = {"Content-Disposition": f'attachment; filename="{name}"'}
+    disposition = {"Content-Disposition": f'attachment; filename="{quote(name)}"'}
     return Response(content, headers=disposition, media_type=mimetypes.guess_type(name)[0])
 
 

@@ -129,7 +129,7 @@ def list_ratings(workspace: Opened, limit: Annotated[int, Query(ge=1, le=10_000)
 
 @router.get("/choices")
 def list_choices(workspace: Opened) -> Choices:
-    """The planners, models and kinds of retrieval that a question may ask for."""
+    """The planners and models that a question may ask for."""
     return offered(workspace.lab.settings)
 
 

@@ -6,6 +6,7 @@ const IN_THE_DARK = {
   black: "#e2e7ec", "#000000": "#e2e7ec", white: "#171c22", gray: "#8c98a5",
   "#0072B2": "#3d9bd6", "#D55E00": "#ec7a2c", "#B8C0C8": "#5b6774", "#DDE2E7": "#333c47",
 };
+const ERRORS_ONLY = 1;
 const MOST_SVG_MARKS = 3000;
 
 let loading;
@@ -54,7 +55,7 @@ export async function drawChart(figure) {
     await library();
     const { view } = await window.vegaEmbed(box, spec, {
       ast: true,
-      logLevel: window.vega.Error,
+      logLevel: ERRORS_ONLY,
       actions: false,
       defaultStyle: false,
       tooltip: { disableDefaultStyle: true },

@@ -4,8 +4,8 @@ import { all, call, element, isDark } from "./dom.js";
 import { showFinding } from "./panels.js";
 import { zoomable } from "./zoom.js";
 
-// Okabe and Ito's colours, which colour-blind readers can tell apart, go to the commonest failing bins.
-const FAILING = ["#e06a0b", "#1680c2", "#009e73", "#cc79a7", "#e6b400", "#6cc3f0", isDark() ? "#ffffff" : "#111111"];
+// After Okabe and Ito's colours, which colour-blind readers can tell apart, and with a wine red.
+const FAILING = ["#e06a0b", "#1680c2", "#cc79a7", "#6cc3f0", "#e6b400", "#009e73", isDark() ? "#ffffff" : "#111111", "#9c2a62"];
 const [PASSING, OTHER, DIMMED] = isDark() ? ["#333c47", "#8c98a5", "#4a5562"] : ["#dde2e7", "#6b7580", "#c3cad2"];
 const STREET_PITCH = 7;
 
@@ -18,9 +18,15 @@ function outcomesOf(maps) {
   for (const outcome of maps.flatMap((map) => map.outcomes)) {
     totals.set(key(outcome), { ...outcome, dies: outcome.dies + (totals.get(key(outcome))?.dies ?? 0) });
   }
-  const colours = [...FAILING];
   const ranked = [...totals].sort(([, a], [, b]) => b.passed - a.passed || b.dies - a.dies);
-  for (const [, outcome] of ranked) outcome.colour = outcome.passed ? PASSING : (colours.shift() ?? OTHER);
+  // A bin's number picks its colour, so that it stays from wafer to wafer. In a clash the larger loss keeps it.
+  const free = new Set(FAILING);
+  for (const [, outcome] of ranked) {
+    const own = FAILING[outcome.bin % FAILING.length];
+    outcome.colour = outcome.passed ? PASSING : free.delete(own) && own;
+  }
+  const spare = [...free];
+  for (const [, outcome] of ranked) outcome.colour ||= spare.shift() ?? OTHER;
   return new Map(ranked);
 }
 
