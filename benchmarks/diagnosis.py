@@ -18,8 +18,10 @@ from fabsleuth.lab import Lab
 HERE = Path(__file__).parent
 SETS = [
     HERE / "cases" / "diagnosis_tuning.jsonl",
+    HERE / "cases" / "diagnosis_write_ups_tuning.jsonl",
     HERE.parents[1] / "shared" / "data" / "questions" / "diagnosis.jsonl",
     HERE / "cases" / "diagnosis_held_out.jsonl",
+    HERE / "cases" / "diagnosis_write_ups_held_out.jsonl",
 ]
 TARGETS = {
     "mechanism first": 70,

@@ -56,6 +56,42 @@ def test_a_test_artefact_is_ruled_out_first(lab):
     assert not any(row["destructive"] for row in found.rows)
 
 
+@pytest.mark.parametrize(
+    "findings",
+    [
+        "IGBT shorted since the update cut the dead time.",
+        "QFN pin opens up when warm.",
+        "SOIC field return, pin 3 leaks. The wafer passed sort.",
+    ],
+)
+def test_everyday_words_do_not_make_a_sample_open(lab, findings):
+    assert next_steps(lab, findings).scope.endswith("taken to be unopened")
+
+
+def test_an_act_that_is_asked_about_is_judged(lab):
+    assert next_steps(lab, f"{SEALED} Can I grind it down?").summary.startswith("Cross-section must not")
+
+
+def test_a_method_with_a_denied_result_was_done(lab):
+    case = open_case(lab, "Supply leaks, no emission. SCM shows the doping absent in one patch.", None)
+    assert {"emmi", "scm"} <= set(case.guard.sample.done)
+    assert "implant" in case.reading.present
+
+
+def test_once_the_defect_is_seen_the_plan_turns_to_its_cause(lab):
+    steps = planned(lab, "Sort fails. TEM shows the contact plug stopping short above the silicide.")
+    assert "mapreview" in steps[:2]
+    assert not {"xray", "decap", "delayer", "fib"} & set(steps)
+
+
+def test_opinions_and_set_phrases_are_not_findings(lab):
+    reading = open_case(
+        lab, "Pin open. Gross leak passed. ESD diodes fine. Customer blames EOS.", None
+    ).reading
+    assert not reading.named
+    assert "leak" not in reading.present
+
+
 def test_flash_is_read_before_it_is_x_rayed(lab):
     assert "stored charge" in objection(lab.root, "Flash bits lose charge after hot storage", "X-ray it.")
 
@@ -79,6 +115,19 @@ def test_with_nothing_to_go_on_the_usual_start_is_given(lab):
         (SEALED, "Etch the plastic away with acid.", "rules out C-SAM"),
         (SEALED, "Do a FIB cut at the site.", "needs the package opened"),
         (SEALED, "Power it up without a current limit.", "must not be done:"),
+        (SEALED, "Grind the package down to the die.", "must wait for"),
+        (SEALED, "The sample should be ground down.", "must wait for"),
+        (SEALED, "Cut it open.", "must wait for"),
+        (SEALED, "Pry the top off.", "must not be done:"),
+        (SEALED, "Crack open the package.", "must not be done:"),
+        (SEALED, "You can dissolve the mould compound.", "rules out C-SAM"),
+        (SEALED, "I recommend opening the package.", "rules out C-SAM"),
+        (SEALED, "Try heating the part.", "must wait for"),
+        (SEALED, "Put it in an oven overnight.", "must wait for"),
+        (SEALED, "Touch up the joint.", "melts the joints"),
+        (SEALED, "Send it for DPA.", "must wait for"),
+        ("Dendrites between two pads", "Soak it in alcohol.", "before they are identified"),
+        ("Pins short. The customer blames whiskers.", "Brush them off.", "before they are identified"),
         ("Dendrites between two pads", "Wash the board.", "before they are identified"),
         ("Dendrites between two pads", "Retest it on the ATE.", "fuses a dendrite"),
         ("Hermetic hybrid, shorts when tapped", "Delid it.", "particle impact noise"),
@@ -96,7 +145,12 @@ def test_objections(lab, findings, advice, why):
         (SEALED, "Run X-ray and C-SAM before decap."),
         (SEALED, "Do visual inspection, curve trace, X-ray and C-SAM, then decap."),
         (SEALED, "Decap after visual inspection, curve tracing, X-ray and C-SAM."),
+        (SEALED, "Do not grind it, and avoid heating the part."),
+        (SEALED, "Heat cracked the die, and moisture can dissolve the aluminium."),
+        (SEALED, "The pin is open in the package."),
+        (SEALED, "Clean the socket and open a job."),
         (SEALED, "Ask the customer about storage."),
+        ("Copper wire, open after biased HAST. Curve trace, X-ray, C-SAM done.", "Open it by plasma decap."),
         ("Pin open. Curve trace, X-ray and C-SAM showed nothing more.", "Decap it."),
     ],
 )

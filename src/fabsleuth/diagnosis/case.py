@@ -28,14 +28,19 @@ class Case:
 
     @property
     def confidence(self) -> Confidence:
-        """How far the first hypothesis stands out. Without one of its hallmarks it never does."""
+        """How far the first hypothesis stands out.
+
+        "Likely" takes a hallmark and a second finding, and nothing against. The kind of part is no finding.
+        """
         first = self.hypotheses[0]
-        marked = first.mechanism.id in self.reading.named or set(first.mechanism.hallmarks) & set(
-            first.supporting
-        )
-        if not marked or first.probability < _LEADING:
-            return "open"
-        return "likely" if first.probability >= _LIKELY and len(self.evidence_for(first)) > 1 else "leading"
+        named = first.mechanism.id in self.reading.named
+        findings = {s for s in first.supporting if self.base.signs[s].kind not in ("context", "part")}
+        marked = named or not findings.isdisjoint(first.mechanism.hallmarks)
+        if first.probability < _LIKELY:
+            return "leading" if marked and first.probability >= _LEADING else "open"
+        if marked and len(findings) > 1 and not first.opposing:
+            return "likely"
+        return "leading" if marked or first.alike else "open"
 
     def evidence_for(self, hypothesis: Hypothesis) -> list[str]:
         named = ["named in the findings"] if hypothesis.mechanism.id in self.reading.named else []

@@ -77,12 +77,15 @@ class Method(Named):
     Attributes:
         access: What it works on: the `outside`, an `unopened` package, any exposed site (`surface`), the
             `inside` of an opened package, or the `layers` of a delayered die. `opens` opens the package.
+        acts: Everyday verbs for it. They count in advice and questions, but never as a record that it was
+            done, as findings use the same words for what happened to the part.
         after: The methods that it rules out, and so waits for.
         counts_as: Methods that need not be waited for once this one is done.
         locates: Whether its use is to find the failing site.
     """
 
     phrases: list[str] = Field(min_length=1)
+    acts: list[str] = []
     reveals: str
     needs: str
     cost: int = Field(ge=1, le=5)

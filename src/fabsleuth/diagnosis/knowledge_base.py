@@ -18,7 +18,8 @@ from fabsleuth.diagnosis.phrases import Language, Phrasebook, as_phrase, denied,
 FOLDER = "diagnosis"
 _DATA = Path(__file__).parent / "data"
 _TABLES = ("signs", "families", "mechanisms", "methods", "hazards", "terms")
-_CUES = ("planned", "undone", "warnings", "first", "sealed")
+_METHOD_CUES = ("planned", "undone", "warnings", "first", "sealed", "results", "objects", "other_objects")
+_CUES = (*_METHOD_CUES, "opinions", "idioms")
 _WORD_LISTS = ("literal", "fillers", *_CUES)
 _WORDS = TypeAdapter(dict[str, list[str]])
 
@@ -55,6 +56,7 @@ class KnowledgeBase:
             self.sign_phrases = Phrasebook(self.language, {s.id: s.phrases for s in self.signs.values()})
             self.mechanism_phrases = Phrasebook(self.language, names)
             self.method_phrases = Phrasebook(self.language, methods)
+            self.act_phrases = Phrasebook(self.language, {m.id: m.acts for m in self.methods.values()})
             self.term_phrases = Phrasebook(self.language, {t.id: t.phrases for t in self.terms.values()})
             cues = {name: self._lists[name] for name in _CUES}
             self.cues = Phrasebook(self.language, cues | {"ok": ["@ok"]})

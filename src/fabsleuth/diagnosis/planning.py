@@ -17,9 +17,14 @@ _FIRST_SHOWS, _FALL = 0.9, 0.85
 _COST_POWER = 0.3
 # A method is worth planning while it has this share of the best one's value.
 _WORTHWHILE = 0.2
+# The same for a harmless method that would hold up a destructive best one.
+_WORTH_WAITING = 0.6
 _OVERTAKEN = 0.15
-_DELAYER, _SECTION, _RECORD = "delayer", "xsection", "visual"
+_COSTLY = 3
+_DELAYER, _RECORD, _RECORD_INSIDE = "delayer", "visual", "optical"
+_SECTIONS = ("xsection", "lap")
 _USUAL_START = ("visual", "curve", "xray", "sam")
+_SEEING_IN = (*_USUAL_START, "ct", "irmicro")
 
 
 @dataclass
@@ -42,7 +47,9 @@ def plan(guard: Guard, hypotheses: Sequence[Hypothesis]) -> list[PlannedStep]:
         _add(guard, method, steps, ())
     ordered = _order(guard, steps, chosen)
     if not ordered or ordered[0].method.harm != "none":
-        ordered.insert(0, PlannedStep(guard.base.methods[_RECORD], needed_by=[s.method for s in ordered[:1]]))
+        record = guard.base.methods[_RECORD_INSIDE if guard.opened else _RECORD]
+        ordered = [step for step in ordered if step.method is not record]
+        ordered.insert(0, PlannedStep(record, needed_by=[step.method for step in ordered[:1]]))
     beliefs = _beliefs(leading)
     for step in ordered:
         step.tests = [m for m in guard.plausible if step.method.id in m.confirm]
@@ -90,22 +97,31 @@ def _choose(guard: Guard, leading: Sequence[Hypothesis]) -> list[Method]:
         ]
 
     beliefs = _beliefs(leading)
-    candidates = usable([key for hypothesis in leading for key in hypothesis.mechanism.confirm])
+    candidates = usable([key for mechanism in guard.plausible for key in mechanism.confirm])
     value = {m.id: information(beliefs, _shows(m, leading)) / m.cost**_COST_POWER for m in candidates}
     for method in candidates:
-        if _overtaken(guard, method):
+        if method.id in guard.covered() and method.access != "surface":
+            value[method.id] = 0
+        elif _overtaken(guard, method):
             value[method.id] *= _OVERTAKEN
     candidates.sort(key=lambda method: -value[method.id])
     worthwhile = [m for m in candidates[:_CHOSEN] if value[m.id] >= _WORTHWHILE * value[candidates[0].id]]
+    worthwhile = [m for m in worthwhile if not _only_delays(m, worthwhile[0], value)]
     artefacts = [m for m in guard.plausible if guard.base.families[m.family].artefact]
     checks = usable(artefacts[0].confirm)[:1] if artefacts else []
     return checks + [m for m in worthwhile if m not in checks] or usable(_USUAL_START)
 
 
+def _only_delays(method: Method, best: Method, value: Mapping[str, float]) -> bool:
+    """Whether a harmless method, which would go ahead of the decisive one, adds too little to wait for."""
+    ahead = best.harm == "destroys" and method.harm == "none"
+    return ahead and value[method.id] < _WORTH_WAITING * value[best.id]
+
+
 def _overtaken(guard: Guard, method: Method) -> bool:
     """Whether the analysis is past the method: the site is found, or it is in plain view."""
-    in_view = guard.seen_inside or guard.cut
-    return (method.locates and guard.located) or (in_view and method.id in _USUAL_START)
+    in_view = guard.seen_inside or guard.cut or guard.opened
+    return (method.locates and guard.located) or (in_view and method.id in _SEEING_IN)
 
 
 def _add(guard: Guard, method: Method, steps: dict[str, PlannedStep], waiting: tuple[str, ...]) -> Method:
@@ -139,12 +155,9 @@ def _access(guard: Guard, method: Method, steps: Mapping[str, PlannedStep]) -> l
         return [methods[_DELAYER]]
     if not guard.closed():
         return []
-    if (
-        method.access == "surface"
-        and _SECTION in steps
-        and not any(s.method.access == "opens" for s in steps.values())
-    ):
-        return [methods[_SECTION]]
+    cuts = [methods[key] for key in _SECTIONS if key in steps]
+    if method.access == "surface" and cuts and not any(s.method.access == "opens" for s in steps.values()):
+        return cuts[:1]
     return [methods[OPENER]] if method.access in ("surface", "inside") else []
 
 
@@ -156,11 +169,16 @@ def _order(guard: Guard, steps: Mapping[str, PlannedStep], chosen: Sequence[Meth
         if key == "sam" or not guard.buried:
             ranks[_RECORD] = min(ranks.get(_RECORD, math.inf), ranks[key] - 0.5)
 
-    def priority(step: PlannedStep) -> tuple[int, float]:
-        return _severity(step), ranks.get(step.method.id, len(ranks))
-
     ordered: list[PlannedStep] = []
     left = dict(steps)
+
+    def priority(step: PlannedStep) -> tuple[bool, int, float]:
+        rank = ranks.get(step.method.id, len(ranks))
+        # A costly experiment on other parts is designed from what the better steps show.
+        costly = not step.method.uses_sample and step.method.cost >= _COSTLY
+        early = costly and not guard.located and any(ranks.get(key, rank) < rank for key in left)
+        return early, _severity(step), rank
+
     while left:
         free = [step for step in left.values() if not any(earlier.id in left for earlier in step.after)]
         ordered.append(left.pop(min(free, key=priority).method.id))

@@ -17,7 +17,8 @@ _PREPOSITIONS = {"on", "in", "by", "under", "at", "with", "from", "after", "dure
 class Reading:
     """Signs and mechanisms by id. `present` and `named` give the places of the words that say so.
 
-    A `hinted` sign has its words in one sentence, but too far apart to be sure of.
+    A `hinted` sign has its words in one sentence, but too far apart to be sure of, or is only
+    somebody's opinion.
     """
 
     text: str
@@ -38,8 +39,15 @@ def read(base: KnowledgeBase, text: str) -> Reading:
         )
     words = base.language.read(text)
     reading = Reading(text, words)
-    normal = _called_normal(base, words)
-    for match in base.sign_phrases.find(words):
+    cues = base.cues.find(words)
+    normal = _called_normal(cues, words)
+    opinions = _opinions(cues, words)
+    idioms = [set(cue.places) for cue in cues if cue.key == "idioms"]
+
+    def meant(matches: list[Match]) -> list[Match]:
+        return [match for match in matches if not any(set(match.places) < idiom for idiom in idioms)]
+
+    for match in meant(base.sign_phrases.find(words)):
         sign = base.signs[match.key]
         is_normal = sign.kind in ("electrical", "physical") and normal.issuperset(match.places)
         setting = sign.kind in ("part", "stress", "pattern") and only_setting(words, match)
@@ -47,21 +55,21 @@ def read(base: KnowledgeBase, text: str) -> Reading:
             # "Not" reaches far in a sentence, so a phrase that it only touches says nothing either way.
             if is_normal or _compact(words, match) or all(words[place].negated for place in match.places):
                 reading.absent.add(sign.id)
-        else:
+        elif not opinions.issuperset(match.places):
             for key in (sign.id, *sign.implies):
                 reading.present.setdefault(key, match.places)
             reading.absent.update(sign.excludes)
     # One place may be clean and another not, and what was seen outweighs what was not.
     reading.absent -= reading.present.keys()
-    for match in base.sign_phrases.find(words, loosely=True):
+    for match in meant(base.sign_phrases.find(words, loosely=True)):
         settled = match.key in reading.present or match.key in reading.absent
         if not (settled or denied(words, match) or normal.intersection(match.places)):
             reading.hinted.setdefault(match.key, match.places)
 
-    for match in longest(base.mechanism_phrases.find(words)):
+    for match in longest(meant(base.mechanism_phrases.find(words))):
         if denied(words, match):
             reading.ruled_out.add(match.key)
-        else:
+        elif not opinions.issuperset(match.places):
             reading.named.setdefault(match.key, match.places)
     reading.ruled_out -= reading.named.keys()
     reading.stems = {
@@ -85,10 +93,21 @@ def _compact(words: Sequence[Word], match: Match) -> bool:
     return last.position - first.position <= len(match.places)
 
 
-def _called_normal(base: KnowledgeBase, words: Sequence[Word]) -> set[int]:
+def _opinions(cues: Sequence[Match], words: Sequence[Word]) -> set[int]:
+    """The places of X in "the customer blames X"."""
+    return {
+        place
+        for cue in cues
+        if cue.key == "opinions"
+        for place in range(cue.places[-1] + 1, len(words))
+        if words[place].clause == words[cue.places[-1]].clause
+    }
+
+
+def _called_normal(cues: Sequence[Match], words: Sequence[Word]) -> set[int]:
     """The places of X in "X looks normal", where the verdict ends its clause."""
     places = set()
-    for match in base.cues.find(words):
+    for match in cues:
         first, after = match.places[0], match.places[-1] + 1
         verdict = words[first]
         ends = after == len(words) or words[after].clause != verdict.clause or words[after].stem == "and"

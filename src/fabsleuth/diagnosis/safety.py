@@ -13,10 +13,11 @@ from fabsleuth.diagnosis.sample import Sample, read_sample, recommended
 # A mechanism is guarded while it has this share of the leader's probability.
 _PLAUSIBLE = 0.2
 _MOST_GUARDED = 5
-_CUTS = {"xsection", "dyepry"}
+_CUTS = {"xsection", "dyepry", "lap"}
 _IMAGING = {"xray", "ct", *_CUTS}
 OPENER = "decap"
-_BARE_PARTS = {"wafer", "laser"}
+_BARE_PARTS = {"wafer", "laser", "cmp", "reticle", "test_structure"}
+_PACKAGED = {"plastic", "packaged"}
 
 
 class Guard:
@@ -28,6 +29,7 @@ class Guard:
         self.base = base
         self.sample = sample
         self._signs = reading.present.keys()
+        self._possible_signs = self._signs | reading.hinted.keys()
         floor = _PLAUSIBLE * hypotheses[0].probability if hypotheses else 0
         self.plausible = [h.mechanism for h in hypotheses[:_MOST_GUARDED] if h.probability >= floor]
         families = [base.families[mechanism.family] for mechanism in self.plausible]
@@ -39,14 +41,16 @@ class Guard:
         self.opened = any(
             m.access == "opens" or (m.access in ("inside", "layers") and m.id != "optical") for m in done
         )
-        self.seen_inside = not sample.said_sealed and any(base.signs[sign].inside for sign in self._signs)
+        die_imaged = "die_level" in self._signs and any(method.access == "surface" for method in done)
+        described = any(base.signs[sign].inside for sign in self._signs)
+        self.seen_inside = not sample.said_sealed and (described or die_imaged)
         self._examined = any((m.uses_sample and m.access != "outside") or m.id in _IMAGING for m in done)
         viewed = any(m.access == "surface" or (m.harm == "destroys" and m.access != "opens") for m in done)
         self.located = any(m.locates for m in done) or ((self.seen_inside or self.opened) and viewed)
         self._measured = any(base.signs[sign].kind == "electrical" for sign in self._signs)
         self.bare = (
             not _BARE_PARTS.isdisjoint(self._signs)
-            and "plastic" not in self._signs
+            and _PACKAGED.isdisjoint(self._signs)
             and not sample.said_sealed
         )
 
@@ -66,7 +70,7 @@ class Guard:
             and (
                 not (hazard.mechanisms or hazard.signs)
                 or suspected.intersection(hazard.mechanisms)
-                or self._signs & set(hazard.signs)
+                or self._possible_signs.intersection(hazard.signs)
             )
         ]
 
@@ -85,11 +89,12 @@ class Guard:
         """The methods that must come before this one, if those in `done` are done too."""
         keys = [key for key in method.after if self._still_matters(self.base.methods[key], method)]
         keys += [key for hazard in self.hazards(method) for key in hazard.until]
-        covered = self._covered(done)
+        covered = self.covered(done)
         waiting = [self.base.methods[key] for key in dict.fromkeys(keys) if key not in covered]
         return [other for other in waiting if self.possible(other)]
 
-    def _covered(self, done: Iterable[str]) -> set[str]:
+    def covered(self, done: Iterable[str] = ()) -> set[str]:
+        """The methods that are done, or that one which is done stands in for."""
         return {
             each for key in (*self.sample.done, *done) for each in (key, *self.base.methods[key].counts_as)
         }

@@ -1,5 +1,6 @@
 """What has been done to the sample, and what a text only proposes to do."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,14 @@ from fabsleuth.diagnosis.phrases import Match, Word, denied, longest
 from fabsleuth.diagnosis.reading import Reading, only_setting
 
 _CUE_REACH = 3
+# "Moisture can dissolve the pad" describes, and "you can dissolve the plastic" advises.
+_DESCRIBING = re.compile(
+    r"\b(?:(?<!\bi )(?<!\bwe )(?<!\byou )(?:can|may|might|could|will|would)"
+    r"|is|are|was|were|the|an?|of|after|during|enough to) $",
+    re.IGNORECASE,
+)
+_INFLECTED = re.compile(r"ed$|[^s]s$|^ground$|^sawn$", re.IGNORECASE)
+_PASSIVE_ORDER = re.compile(r"\b(?:should|must|(?:needs?|has|have|ought) to) (?:\w+ )?be $", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -26,11 +35,16 @@ def read_sample(base: KnowledgeBase, reading: Reading, recorded: Iterable[str] =
     sealed = any(cue.key == "sealed" and not denied(words, cue) for cue in cues)
     done: list[str] = []
     proposed: list[str] = []
-    for match in longest(base.method_phrases.find(words)):
-        if _refused(words, match):
+    named = base.method_phrases.find(words)
+    acts = _acts(base, reading.text, words, cues)
+    for match in longest(named + acts):
+        reported = any(cue.key == "results" and cue.places[0] == match.places[-1] + 1 for cue in cues)
+        if _refused(words, match) and not reported:
             continue
-        planned = any(_plans(words, cue, match) for cue in cues) or _asked(reading, match)
-        (proposed if planned else done).append(match.key)
+        if any(_plans(words, cue, match) for cue in cues) or _asked(reading, match):
+            proposed.append(match.key)
+        elif match in named:
+            done.append(match.key)
     if sealed:
         done = [key for key in done if base.methods[key].access in ("outside", "unopened", "surface")]
     done += [method.id for text in recorded for method in base.methods_in(text)]
@@ -41,7 +55,11 @@ def recommended(base: KnowledgeBase, text: str) -> list[str]:
     """The methods that a sentence says to do, in the order to do them, without those it warns against."""
     words = base.language.read(text)
     cues = base.cues.find(words)
-    matches = longest(base.method_phrases.find(words))
+    named = base.method_phrases.find(words)
+    # "Open it by plasma decap" is one step, not two.
+    meant = {key for m in named if not _refused(words, m) for key in base.methods[m.key].counts_as}
+    acts = [match for match in _acts(base, text, words, cues) if match.key not in meant]
+    matches = sorted(longest(named + acts), key=lambda match: match.places)
     warned = {
         next((m for m in matches if m.places[0] > cue.places[-1] and _reaches(words, cue, m)), None)
         for cue in cues
@@ -55,6 +73,25 @@ def recommended(base: KnowledgeBase, text: str) -> list[str]:
 
     wanted = [match for match in matches if match not in warned and not _refused(words, match)]
     return list(dict.fromkeys(match.key for match in sorted(wanted, key=lambda m: not comes_first(m))))
+
+
+def _acts(base: KnowledgeBase, text: str, words: Sequence[Word], cues: Sequence[Match]) -> list[Match]:
+    """The everyday verbs that tell someone to do a method, as in "grind it down"."""
+    objects = {cue.places[0] for cue in cues if cue.key == "objects"}
+    others = {cue.places[0] for cue in cues if cue.key == "other_objects"}
+
+    def is_order(match: Match) -> bool:
+        verb, after = words[match.places[0]], match.places[0] + 1
+        if _PASSIVE_ORDER.search(text, 0, verb.start):
+            return True
+        if _INFLECTED.search(text[verb.start : verb.end]) or _DESCRIBING.search(text, 0, verb.start):
+            return False
+        if any(place >= after and words[place].position <= verb.position + 1 for place in others):
+            return False
+        has_object = len(match.places) > 1 or (after in objects and words[after].clause == verb.clause)
+        return has_object or len(words) == 1
+
+    return [match for match in base.act_phrases.find(words) if is_order(match)]
 
 
 def _refused(words: Sequence[Word], match: Match) -> bool:

@@ -52,9 +52,10 @@ def sign_off(lab: Lab, method: str, findings: str = "", job: str | None = None) 
     """
     from fabsleuth.diagnosis import results
     from fabsleuth.diagnosis.case import open_case
+    from fabsleuth.diagnosis.sample import recommended
 
     case = open_case(lab, findings, job)
-    named = case.base.methods_in(method)
+    named = case.base.methods_in(method) or [case.base.methods[key] for key in recommended(case.base, method)]
     if not named:
         raise CannotAnswer(unknown("method", method, [m.short_name for m in case.base.methods.values()]))
     harmful = [m for m in named if m.harm != "none" or case.guard.objection(m)]
