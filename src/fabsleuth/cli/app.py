@@ -20,6 +20,7 @@ from fabsleuth.cli import (
     sources,
     tools,
     watch,
+    workflows,
 )
 from fabsleuth.cli.common import print_json, say
 from fabsleuth.core.errors import FabsleuthError, UsageError
@@ -45,6 +46,7 @@ app.command()(doctor.doctor)
 app.command()(serve.serve)
 app.command()(servers.mcp)
 app.add_typer(servers.users, name="users")
+app.add_typer(workflows.workflows, name="workflows")
 app.add_typer(runs.runs, name="runs")
 app.command()(memory.memory)
 app.add_typer(runs.review, name="review")

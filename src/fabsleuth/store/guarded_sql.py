@@ -52,13 +52,7 @@ def run_select(
         raise UsageError(f"A query is text of at most {MOST_QUERY_CHARACTERS:,} characters.")
     words = set(re.findall(r"\w+", query.lower()))
     needed = [name for name in tables if name in words or words & {"show", "information_schema"}]
-    command = [sys.executable, "-P", "-m", query_process.__name__]
-    pipes: dict[str, Any] = {
-        "stdin": subprocess.PIPE,
-        "stdout": subprocess.PIPE,
-        "stderr": subprocess.DEVNULL,
-    }
-    with tempfile.TemporaryDirectory() as scratch, subprocess.Popen(command, **pipes) as process:
+    with tempfile.TemporaryDirectory() as scratch, start(query_process.__name__) as process:
         try:
             handed = Folder(Path(scratch))
             views = {name: _view(name, tables[name](), handed) for name in needed}
@@ -73,9 +67,15 @@ def run_select(
             request = query_process.Request(
                 query, list(tables), views, folders, settings, limits.rows, limits.seconds
             )
-            return _converse(process, request, limits)
+            return converse(process, request, limits)
         finally:
             process.kill()
+
+
+def start(module: str) -> subprocess.Popen[bytes]:
+    """The process of a module that answers one request through `query_process.serve`."""
+    command = [sys.executable, "-P", "-m", module]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
 
 def _view(name: str, definition: str | pa.Table, folder: Folder) -> str:
@@ -133,7 +133,8 @@ class _Metered:
         return self.pipe.read(size)
 
 
-def _converse(process: subprocess.Popen[bytes], request: query_process.Request, limits: Limits) -> list[Row]:
+def converse(process: subprocess.Popen[bytes], request: tuple[Any, ...], limits: Limits) -> list[Row]:
+    """The rows that a process gives for a request. It is killed if it passes a limit."""
     assert process.stdin and process.stdout
     watcher = _Watcher(process, limits)
     watcher.start()

@@ -8,7 +8,7 @@ import os
 import pickle
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from fabsleuth.store.warehouse import connect
@@ -101,17 +101,17 @@ def _answer(request: Request) -> Iterator[Any]:
         yield f"The query failed. {str(error).split('LINE 1')[0].strip()[:1000]}"
 
 
-def main() -> None:
-    request = Request(*pickle.load(sys.stdin.buffer))
+def serve(shape: Callable[..., Any], answer: Callable[[Any], Iterator[Any]]) -> None:
+    request = shape(*pickle.load(sys.stdin.buffer))
     # If the watcher dies, nothing else would stop this process.
     timer = threading.Timer(request.seconds + 5, os._exit, [1])
     timer.daemon = True
     timer.start()
-    for message in _answer(request):
+    for message in answer(request):
         pickle.dump(message, sys.stdout.buffer)
         sys.stdout.buffer.flush()
     os._exit(0)
 
 
 if __name__ == "__main__":
-    main()
+    serve(Request, _answer)

@@ -9,7 +9,7 @@ _VALUE = r"(?:'[^']*'|-?[\d.]+)"
 
 
 def refuse_constants(language: str, query: str) -> None:
-    """Raise `UsageError` if the query could return a figure, or a verdict, that was typed rather than computed."""
+    """Raise `UsageError` if the query could return a figure or a text that was typed, not computed."""
     if language == "cypher":
         query = _as_sql(query)
     refuse_invented_values("sql", {"query": query})

@@ -3,4 +3,4 @@
 Each is a module with `plan(executor, opening, chat) -> list[Claim]`, and `playbook` adds nothing.
 """
 
-PLANNERS = ("playbook", "react", "replan", "plan", "code", "team", "roundtable")
+PLANNERS = ("playbook", "react", "replan", "workflow", "plan", "code", "team", "roundtable")

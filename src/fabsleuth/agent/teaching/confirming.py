@@ -5,6 +5,7 @@ from itertools import count
 
 from fabsleuth.agent.data.constants import refuse_constants
 from fabsleuth.agent.link import link
+from fabsleuth.agent.names import lab_names
 from fabsleuth.agent.teaching.lessons import Lesson, Lessons
 from fabsleuth.agent.teaching.likeness import content_words
 from fabsleuth.agent.teaching.parameters import QUERY_TOOLS, fixed_names, generalised
@@ -38,6 +39,9 @@ def confirm(lab: Lab, lesson: Lesson, by: str, name: str | None, workflow: Workf
             f"A step holds {listing(fixed)} in a form that cannot become a parameter, so it would give the "
             "same answer to every question. Edit it to compare with a parameter, as in lot IN ($lots)."
         )
+    written = set(re.findall(r"[\w.-]+", str([step.arguments for step in workflow.steps])))
+    if lots := [lot for lot in lab_names(lab).of("lots") if lot in written and not lot.isdecimal()]:
+        lab.notice(f"A step names {listing(lots)}, which its question does not. It will every time.")
     # A file with dozens of examples, written by hand for the router, stays the router's.
     workflow = workflow.model_copy(update={"name": name, "taught": not own or lesson.workflow.taught})
     confirmed = store.save(

@@ -34,7 +34,7 @@ class TeachingSettings(Section):
 
     Attributes:
         team: Who is asking, for the distilled API's measure of demand.
-        thoughts: The most thoughts for one workflow; 0 turns them off. By default 2 for a small model, else 4.
+        thoughts: The most for one workflow; 0 turns them off. By default 2 for a small model, else 4.
     """
 
     team: str = ""
@@ -45,7 +45,7 @@ class Lesson(BaseModel):
     """
     Attributes:
         id: None for a file that was put in the folder by hand.
-        status: A bootstrap question is `proposed`, then `rejected` or an `example`. Others start as a `draft`.
+        status: A bootstrap question is `proposed`, then `rejected` or an `example`. Any other is a `draft`.
         level: How hard a bootstrap question is meant to be.
     """
 
@@ -121,6 +121,10 @@ class Lessons:
         if not re.fullmatch(NAME, name):
             raise UsageError(f'"{name}" cannot name a workflow: use up to 60 small letters, digits and "_".')
         return self._folder / f"{name}.toml"
+
+
+def own_team(lab: Lab) -> str:
+    return lab.settings.section("teaching", TeachingSettings).team
 
 
 def as_toml(workflow: Workflow) -> str:

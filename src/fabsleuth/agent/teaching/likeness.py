@@ -4,7 +4,7 @@ import re
 import tomllib
 import zlib
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +42,11 @@ def content_words(text: str) -> list[str]:
     return [word for word in re.findall(r"<\w+>|[^\W\d_]{2,}", text.casefold()) if word not in empty]
 
 
-def stems(text: str) -> list[str]:
+@lru_cache(maxsize=8192)
+def stems(text: str) -> tuple[str, ...]:
     """Content words without their endings, and synonyms as one."""
     same = _synonyms()
-    return [same.get(stem, stem) for stem in _stemmed(content_words(text))]
+    return tuple(same.get(stem, stem) for stem in _stemmed(content_words(text)))
 
 
 def vectors(embedder: Embedder | None, texts: Sequence[str]) -> NDArray[np.float32]:
@@ -57,6 +58,12 @@ def vectors(embedder: Embedder | None, texts: Sequence[str]) -> NDArray[np.float
         row[[zlib.crc32(stem.encode()) % _BUCKETS for stem in stems(text) or [text]]] = 1
         row /= np.linalg.norm(row)
     return counts
+
+
+def nearest(embedder: Embedder | None, text: str, others: Sequence[str]) -> list[int]:
+    """The places of `others`, the most like `text` first."""
+    embedded = vectors(embedder, [text, *others])
+    return [int(place) for place in np.argsort(-(embedded[1:] @ embedded[0]), kind="stable")]
 
 
 def step_text(step: WorkflowStep) -> str:

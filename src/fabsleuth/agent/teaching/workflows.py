@@ -6,14 +6,14 @@ import getpass
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from fabsleuth.agent.teaching import confirming, likeness
-from fabsleuth.agent.teaching.lessons import Lesson, Lessons, from_toml
+from fabsleuth.agent.teaching import api, confirming, likeness
+from fabsleuth.agent.teaching.api import Api, identifier
+from fabsleuth.agent.teaching.lessons import Lesson, Lessons, from_toml, own_team
 from fabsleuth.agent.workflows.library import library
 from fabsleuth.core.errors import UsageError
 from fabsleuth.lab import Lab
 
 if TYPE_CHECKING:
-    from fabsleuth.agent.teaching.api import Api
     from fabsleuth.core.run import Run, Step
 
 
@@ -53,14 +53,16 @@ class Workflows:
     def reject(self, ref: str | int) -> Lesson:
         return confirming.withdraw(self._lab, self._lessons.get(ref))
 
-    def add(self, text: str, name: str, team: str = "", by: str | None = None) -> Lesson:
+    def add(self, text: str, name: str, team: str | None = None, by: str | None = None) -> Lesson:
         """Import the TOML of a workflow as confirmed. `name` counts where the text gives none."""
-        workflow = from_toml(text, name)
-        lesson = Lesson(question=next(iter(workflow.examples), ""), team=team, workflow=workflow)
+        workflow = from_toml(text, identifier(name, ()))
+        lesson = Lesson(
+            question=next(iter(workflow.examples), ""), team=team or own_team(self._lab), workflow=workflow
+        )
         return confirming.confirm(self._lab, lesson, by or getpass.getuser(), workflow.name, workflow)
 
     def run(self, ref: str | int, about: str = "", on_step: Callable[[Step], None] | None = None) -> Run:
-        """Run a confirmed workflow, with no model, on what `about` names. By default that is its own question."""
+        """Run a confirmed workflow, with no model, on what `about` names or else on its own question."""
         from fabsleuth.agent import answering
         from fabsleuth.agent.executor import Executor, State
         from fabsleuth.agent.link import link
@@ -99,6 +101,4 @@ class Workflows:
 
     def api(self) -> Api:
         """The API as last distilled, with today's demand."""
-        from fabsleuth.agent.teaching import api
-
         return api.current(self._lab)

@@ -15,7 +15,7 @@ from fabsleuth.lab import Lab
 FINDING_ROWS, FINDING_MEGABYTES = 1_000, 4
 WHOLE_ROWS, WHOLE_MEGABYTES = 3_000_000, 400
 _STATED_ROWS, _STATED_COLUMNS, _STATED_CHARACTERS = 5, 8, 80
-_CONTEXT_TABLES = ("etest", "history", "changes", "genealogy", "chip_ids")
+CONTEXT_TABLES = ("etest", "history", "changes", "genealogy", "chip_ids")
 
 
 class SqlSettings(Section):
@@ -38,7 +38,10 @@ def sql(lab: Lab, query: str) -> Finding:
     Args:
         query: One SELECT statement.
     """
-    rows = _run(lab, query, FINDING_ROWS + 1, FINDING_MEGABYTES)
+    return query_finding(_run(lab, query, FINDING_ROWS + 1, FINDING_MEGABYTES), query)
+
+
+def query_finding(rows: list[Row], query: str) -> Finding:
     cut = f"Only the first {FINDING_ROWS:,} rows are given. Aggregate, or use `fabsleuth sql` for all."
     caveats = [cut] if len(rows) > FINDING_ROWS else []
     summary = " ".join([_describe(rows), *caveats])
@@ -67,7 +70,7 @@ def _run(lab: Lab, query: str, rows: int, megabytes: int) -> list[Row]:
 
     everything = cache(partial(selection.everything, lab))
     tables = {name: partial(lambda name: everything().definition(name), name) for name in selection.TABLES}
-    tables |= {name: partial(context_table, name) for name in _CONTEXT_TABLES}
+    tables |= {name: partial(context_table, name) for name in CONTEXT_TABLES}
     settings = lab.settings.section("sql", SqlSettings)
     limits = Limits(rows, megabytes, settings.seconds, settings.memory_megabytes)
     return run_select(query, tables, Folder(lab.root), limits)
