@@ -4,7 +4,7 @@ READY := .venv/installed
 # Servers will not run as root, and the user that runs them instead may be unable to read root's checkout.
 SERVERS ?= $(if $(filter root,$(shell whoami)),/tmp/fabsleuth-servers,.servers)
 
-.PHONY: demo test test-servers test-all lint docs lock
+.PHONY: demo test test-browser test-servers test-all lint docs lock
 
 demo: $(READY)
 	$(BIN)/fabsleuth demo
@@ -12,7 +12,11 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
-test-all: test test-servers
+test-all: test test-browser test-servers
+
+# Needs Chromium on PATH.
+test-browser: $(READY)
+	$(BIN)/python -m pytest -q -m browser tests/web
 
 # Needs micromamba, on Linux or macOS.
 test-servers: $(READY) $(SERVERS)/opensearch/bin/opensearch

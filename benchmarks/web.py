@@ -144,10 +144,12 @@ def load_page(client, path):
 def large_lab():
     workspace, planted = build("large")
     workspace.close()
+    print("Each page: until it shows, until it is filled, and until it is filled on a second visit")
     first, lot = list(planted.values())[:2]
     pages = {
         "Ask": "/",
         "Yield": "/yield",
+        "Yield, not worked out ahead": "/yield?product=SYN100",
         "Lot": "/lot?lot={}",
         "Wafer": "/wafer?lot={}&wafer=3",
         "Test in a lot": "/test?test=IDDQ&lot={}",
@@ -167,7 +169,7 @@ def large_lab():
         for name, path in pages.items():
             (shell, whole), (_, again) = (load_page(client, path.format(lot)) for _ in range(2))
             figure = f"{1000 * shell:.0f}, {1000 * whole:.0f}, {1000 * again:.0f} ms"
-            report(f"100 M results, {name}: page, filled, filled again", figure, "under 300 ms", whole < 0.3)
+            report(f"100 M results, {name}", figure, "under 300 ms", whole < 0.3)
 
 
 def large_map(folder):

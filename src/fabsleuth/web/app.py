@@ -104,7 +104,7 @@ def _chart_library(_request: Request) -> Response:
 def _bundle() -> str:
     import vl_convert
 
-    return vl_convert.javascript_bundle()
+    return vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
 
 
 def _warm_up(workspace: Workspace) -> None:

@@ -47,7 +47,7 @@ def loadable(lab: Lab, name: str) -> Path:
     if "\0" in name:
         raise UsageError("A path cannot hold a null character.")
     path = (lab.root / name).resolve()
-    folders = [FOLDER, *lab.settings.section("access", AccessSettings).folders]
+    folders = [Path(FOLDER), *lab.settings.section("access", AccessSettings).folders]
     allowed = any(path.is_relative_to((lab.root / folder).resolve()) for folder in folders)
     if not allowed or (path.parent == lab.root and path.is_file()):
         raise UsageError(f"{name} is not an upload, and is outside the folders under [access].")
