@@ -35,7 +35,9 @@ def ask(
     conversation: str | None = None,
     on_step: Callable[[Step], None] | None = None,
     on_start: Callable[[Run], None] | None = None,
+    workflow: str = "",
 ) -> Run:
+    """Answer a question, by the workflow that fits it or else by the one named."""
     question = question.strip()
     if not 0 < len(question) <= LONGEST_QUESTION:
         raise UsageError(f"A question has 1 to {LONGEST_QUESTION:,} characters; this has {len(question):,}.")
@@ -60,6 +62,7 @@ def ask(
     executor = Executor(lab, run, State(settings=settings.model_dump(mode="json")), after)
     previous = (runs.get(earlier[0].id), State(**runs.state(earlier[0].id)).linked) if earlier else None
     executor.state.linked = link(executor.lab, question, previous)
+    executor.state.linked.repeats = workflow or executor.state.linked.repeats
     executor.save()
     if on_start:
         on_start(run.model_copy(deep=True))

@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from fabsleuth.core.errors import UsageError
+from fabsleuth.core.run import Evidence
 
+QUERY_TOOLS = ("sql", "cypher")
+DATA_AGENT = "query_data"
 _NUMBER = r"-?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _VALUE = rf"(?:(?:date|timestamp)\s*)?(?:'(?:[^']|'')*'|{_NUMBER})"
 # Places where a constant selects or shapes data but cannot become a cell.
@@ -30,20 +33,40 @@ def is_neutral(number: float) -> bool:
     return abs(number) in _NEUTRAL
 
 
+def written_query(evidence: Evidence) -> str:
+    """The SQL or Cypher whose rows the evidence holds, or "" for any other tool's."""
+    if evidence.tool == DATA_AGENT:
+        return evidence.finding.sources[0].ref
+    return str(evidence.arguments["query"]) if evidence.tool in QUERY_TOOLS else ""
+
+
 def refuse_invented_values(tool: str, arguments: Mapping[str, Any]) -> None:
     """Raise `UsageError` if a query could return a figure that was typed rather than computed."""
-    if tool != "sql":
+    if tool not in QUERY_TOOLS:
         return
-    query = arguments["query"]
+    query = _as_sql(arguments["query"]) if tool == "cypher" else arguments["query"]
     typed = [
         n for n in _CONSTANT.findall(_HARMLESS.sub(" ", query)) if not is_neutral(float(n.replace("_", "")))
     ]
     bare = re.search(rf"(?:\bselect|,)\s*({_NUMBER})\s*(?:\bas\b|\bfrom\b)", query, re.IGNORECASE)
     if bare and float(bare[1]) != 1:
         typed.append(bare[1])
+    typed += re.findall(r"(?i)\bselect\s+('[^']*')(?:\s+as\s+\w+)?\s+from\b", query)
     if typed:
         raise UsageError(
             f"The query selects the constant {typed[0]}. Only values computed from the data count."
         )
     if not re.search(r"\bfrom\b", query, re.IGNORECASE):
         raise UsageError("The query reads no table. Only values computed from the data count.")
+
+
+def _as_sql(query: str) -> str:
+    """Enough of a translation from Cypher: filters become comparisons, and RETURN becomes SELECT."""
+    query = re.sub(r'"([^"]*)"', lambda text: "'" + text[1].replace("'", "") + "'", query)
+    query = re.sub(r"(:\s*\w+\s*)\{([^{}]*)\}", lambda node: node[1] + node[2].replace(":", "="), query)
+    query = re.sub(rf"(?i)\bin\s*\[((?:\s*{_VALUE}\s*,?)+)\]", r"IN (\1)", query)
+    query = re.sub(r"\*\s*\d*\.\.\d*\s*\]", "]", query)
+    query = re.sub(r"(?i)\b(?:(?:starts|ends)\s+with|contains|skip)\b", "=", query)
+    query = re.sub(r"(?i)\b(?:date|datetime|timestamp)\(('[^']*')\)", r"\1", query)
+    query = re.sub(r"(?i)\b(?:return|with)\b", "SELECT", query)
+    return f"{query} FROM graph" if re.search(r"(?i)\bmatch\b", query) else query

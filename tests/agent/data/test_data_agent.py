@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import ladybug
 import pytest
 
-from fabsleuth.agent.data.constants import refuse_constants
+from fabsleuth.agent.literals import refuse_invented_values
 from fabsleuth.core.errors import CannotAnswer, UsageError
 from fabsleuth.core.tool import find_tool
 from fabsleuth.store.guarded_cypher import checked
@@ -58,9 +58,11 @@ def test_it_needs_a_model_and_a_lot_that_exists(small_lab):
     assert server.requests == []
 
 
-def test_react_can_call_it(ask):
-    with ModelServer(Call("query_data", {"question": QUESTION}), {"query": GOOD}, "") as server:
+def test_react_can_call_it_and_quote_it(ask, small_lab):
+    sentence = f"Lot A102 has {small_lab[0].sql(GOOD)[0]['good']} good dies [E1]."
+    with ModelServer(Call("query_data", {"question": QUESTION}), {"query": GOOD}, sentence) as server:
         run = ask(QUESTION, server, opening=False)
+    assert run.answer.startswith(sentence)
     assert run.evidence[0].finding.sources[0].ref == GOOD and "A model wrote the query" in run.answer
 
 
@@ -76,7 +78,8 @@ def graph_file(tmp_path_factory):
             "CREATE NODE TABLE Die(id INT64 PRIMARY KEY, bin INT64);"
             "CREATE REL TABLE HAS(FROM Lot TO Die);"
             "CREATE (a:Lot {id: 'G100'}), (b:Lot {id: 'G200'}), (a)-[:HAS]->(:Die {id: 1, bin: 1}),"
-            "(a)-[:HAS]->(:Die {id: 2, bin: 7}), (b)-[:HAS]->(:Die {id: 3, bin: 7}), (b)-[:HAS]->(:Die {id: 4, bin: 8})"
+            "(a)-[:HAS]->(:Die {id: 2, bin: 7}), (b)-[:HAS]->(:Die {id: 3, bin: 7}),"
+            "(b)-[:HAS]->(:Die {id: 4, bin: 8})"
         )
     return file
 
@@ -133,14 +136,15 @@ def test_cypher_that_could_write_or_read_files_never_reaches_an_engine(graph, tm
 
 def test_ordinary_cypher_passes_the_guards():
     query = (
-        "MATCH (l:Lot {id: \"A 7\"})-[:HAS*1..9]->(d) WHERE d.note CONTAINS 'load; // 42' AND d.set IN [17, 18] "
+        "MATCH (l:Lot {id: \"A 7\"})-[:HAS*1..9]->(d) WHERE d.note CONTAINS 'load; // 42' "
+        "AND d.set IN [17, 18] "
         "RETURN l.id, round(100.0 * count(*) / 2, 1) AS `share pct` ORDER BY l.id LIMIT 25"
     )
     assert checked(f"{query};") == query
-    refuse_constants("cypher", query)
+    refuse_invented_values("cypher", {"query": query})
     for typed in ("MATCH (n) RETURN 97.5 AS y", "MATCH (n) WITH {y: 97.5} AS m RETURN m.y", "RETURN 1 + 1"):
         with pytest.raises(UsageError, match="computed from the data"):
-            refuse_constants("cypher", typed)
+            refuse_invented_values("cypher", {"query": typed})
 
 
 def test_cypher_is_stopped_at_its_limit(graph):

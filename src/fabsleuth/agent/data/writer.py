@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from fabsleuth.agent.data.constants import refuse_constants
 from fabsleuth.agent.data.graph import HasGraph, graph_schema
 from fabsleuth.agent.link import link
 from fabsleuth.agent.linked import Linked
+from fabsleuth.agent.literals import refuse_invented_values
 from fabsleuth.agent.names import lab_names
 from fabsleuth.agent.planners.observations import clip
 from fabsleuth.agent.planners.offers import is_small
@@ -68,7 +68,7 @@ def write_query(lab: Lab, question: str, linked: Linked | None = None) -> Writte
             if not query:
                 raise CannotAnswer("The model finds nothing in the data's schema that answers this.")
             query = filled_query(query, language, linked)
-            refuse_constants(language, query)
+            refuse_invented_values(language, {"query": query})
             _refuse_widening(query, linked)
             return Written(language, query, find_tool(language).call(lab, {"query": query}))
         except ValidationError:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fabsleuth.agent.executor import Executor
+from fabsleuth.agent.literals import DATA_AGENT
 from fabsleuth.agent.names import lab_names
 from fabsleuth.core.tool import Tool, all_tools
 from fabsleuth.models.chat import Chat
@@ -13,7 +14,7 @@ from fabsleuth.models.messages import ToolOffer, tokens
 MOST_CHOICES = 12
 MOST_IN_A_GRAMMAR = 8
 NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
-ALWAYS_OFFERED = ("sql", "calculate")
+ALWAYS_OFFERED = ("sql", DATA_AGENT, "calculate")
 RECALL = ToolOffer(
     "recall",
     "Show earlier evidence again, from a given row on.",

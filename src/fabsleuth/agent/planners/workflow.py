@@ -1,11 +1,11 @@
 """`workflow`: the model writes a workflow like the lab's own. It runs, and is kept for confirming."""
 
 from fabsleuth.agent.executor import Executor
+from fabsleuth.agent.literals import written_query
 from fabsleuth.agent.opening import Opening, pursue
 from fabsleuth.agent.planners.conclusion import conclude
 from fabsleuth.agent.planners.offers import is_small
 from fabsleuth.agent.teaching.drafting import Drafter, store_draft
-from fabsleuth.agent.teaching.parameters import QUERY_TOOLS
 from fabsleuth.agent.tools.data_agent import WRITTEN_BY_A_MODEL
 from fabsleuth.agent.workflows.library import library
 from fabsleuth.agent.workflows.workflow import Workflow
@@ -33,7 +33,7 @@ def plan(executor: Executor, opening: Opening, chat: Chat) -> list[Claim]:
     if not is_small(chat):
         executor.state.deliberate += [item.id for item in outcome.evidence]
     own.notes += [outcome.refusal] if outcome.refusal else []
-    own.notes += [WRITTEN_BY_A_MODEL] if any(item.tool in QUERY_TOOLS for item in outcome.evidence) else []
+    own.notes += [WRITTEN_BY_A_MODEL] if any(map(written_query, outcome.evidence)) else []
     opening.notes += [note for note in own.notes if note not in (*opening.notes, opening.refusal)]
     ref = state["ref"]
     lab.notice(

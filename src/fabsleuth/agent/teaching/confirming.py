@@ -3,12 +3,12 @@
 import re
 from itertools import count
 
-from fabsleuth.agent.data.constants import refuse_constants
 from fabsleuth.agent.link import link
+from fabsleuth.agent.literals import QUERY_TOOLS, refuse_invented_values
 from fabsleuth.agent.names import lab_names
 from fabsleuth.agent.teaching.lessons import Lesson, Lessons
 from fabsleuth.agent.teaching.likeness import content_words
-from fabsleuth.agent.teaching.parameters import QUERY_TOOLS, fixed_names, generalised
+from fabsleuth.agent.teaching.parameters import fixed_names, generalised
 from fabsleuth.agent.workflows.library import library
 from fabsleuth.agent.workflows.workflow import Workflow
 from fabsleuth.core.errors import UsageError
@@ -91,8 +91,7 @@ def _checked(lab: Lab, workflow: Workflow, question: str) -> Workflow:
             required = {name for name, field in tool.arguments.model_fields.items() if field.is_required()}
             if tool.name in QUERY_TOOLS or required <= values.keys():
                 tool.validate(values)
-            if tool.name in QUERY_TOOLS:
-                refuse_constants(tool.name, str(values["query"]))
+                refuse_invented_values(tool.name, values)
         except UsageError as error:
             raise UsageError(f"Step {number}: {error}") from None
     examples = [text if re.search(r"<\w+>", text) else link(lab, text).masked for text in workflow.examples]

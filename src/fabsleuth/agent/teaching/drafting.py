@@ -9,13 +9,14 @@ from pydantic import BaseModel, Field
 from fabsleuth.agent.data.writer import write_query
 from fabsleuth.agent.executor import Call, Executor, State
 from fabsleuth.agent.link import link
+from fabsleuth.agent.literals import DATA_AGENT, QUERY_TOOLS
 from fabsleuth.agent.opening import likely_tools
 from fabsleuth.agent.planners import offers
 from fabsleuth.agent.planners.observations import clip
 from fabsleuth.agent.teaching.confirming import name_for
 from fabsleuth.agent.teaching.lessons import Lesson, Lessons, TeachingSettings, own_team
 from fabsleuth.agent.teaching.likeness import nearest, vectors
-from fabsleuth.agent.teaching.parameters import QUERY_TOOLS, generalised, refuse_unknown_names
+from fabsleuth.agent.teaching.parameters import generalised, refuse_unknown_names
 from fabsleuth.agent.workflows.goals import intent_of
 from fabsleuth.agent.workflows.library import library
 from fabsleuth.agent.workflows.running import check_steps
@@ -35,7 +36,6 @@ EXAMPLES = 4
 SETTLED = 0.9
 MOST_VARIANTS = 5
 LONGEST_QUESTION = 1000
-DATA_AGENT = "query_data"
 # Queries are the data agent's to write, and a calculation cites evidence by its number in one run.
 _NOT_FOR_STEPS = {*QUERY_TOOLS, "calculate", DATA_AGENT}
 
@@ -231,8 +231,8 @@ def lab_scope(lab: Lab) -> str:
     file = lab.root / "scope.md"
     if file.is_file():
         return " ".join(decode(file.read_bytes()).split())
-    products = listing(catalogue(lab).products, 4)
-    return f"Yield and failure analysis{f' of {products}' if products else ''}, from test data, FA jobs and images."
+    products = listing(catalogue(lab).products, 4) or "chips"
+    return f"Yield and failure analysis of {products}, from test data, FA jobs and images."
 
 
 def _calls(workflow: Workflow) -> list[object]:

@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from fabsleuth.agent.linked import Linked
+from fabsleuth.agent.literals import QUERY_TOOLS as QUERY_TOOLS
 from fabsleuth.agent.workflows.workflow import Workflow, WorkflowStep
 from fabsleuth.core.errors import CannotAnswer, UnknownName, UsageError
 from fabsleuth.core.tool import all_tools
@@ -16,7 +17,6 @@ from fabsleuth.store.warehouse import literal
 from fabsleuth.testdata.names import wafer_key
 
 _TEXT = {"sql": r"'(?:[^']|'')*'", "cypher": r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""}
-QUERY_TOOLS = tuple(_TEXT)
 _LIST = {"sql": "IN ({})", "cypher": "IN [{}]"}
 _NUMBER = r"(?<![\w.$])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?(?![\w.])"
 _PARAMETER = r"\$([a-z_]+)(?:\.([1-9]\d*))?"

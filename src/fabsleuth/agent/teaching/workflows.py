@@ -64,18 +64,12 @@ class Workflows:
     def run(self, ref: str | int, about: str = "", on_step: Callable[[Step], None] | None = None) -> Run:
         """Run a confirmed workflow, with no model, on what `about` names or else on its own question."""
         from fabsleuth.agent import answering
-        from fabsleuth.agent.executor import Executor, State
-        from fabsleuth.agent.link import link
 
         lesson = self.get(ref)
         if lesson.status != "confirmed":
             raise UsageError(f"Workflow {ref} is not confirmed. Confirm it first.")
         question = about.strip() or lesson.question
-        executor = Executor(self._lab, answering._new_run(question, "playbook", "none"), State(), on_step)
-        executor.state.linked = link(executor.lab, question)
-        executor.state.linked.repeats = lesson.workflow.name
-        executor.save()
-        return answering._carry_out(executor)
+        return answering.ask(self._lab, question, "playbook", on_step=on_step, workflow=lesson.workflow.name)
 
     def compare(self, first: str | int, second: str | int) -> likeness.Comparison:
         embedder = library(self._lab).embedder

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import Stemmer
 
+from fabsleuth.agent.literals import written_query
 from fabsleuth.agent.verify.reading import WORDS, Clause, Number, Reader, cue
 from fabsleuth.agent.verify.support import Support
 from fabsleuth.diagnosis.knowledge_base import mechanisms_named, methods_named
@@ -164,8 +165,8 @@ def holds_as_threshold(number: Number, owners: set[str], supports: Sequence[Supp
     negated = bool(cue("negation").search(number.before))
     for support in supports:
         sign = "<" if side == "less" else ">"
-        bounds = re.findall(rf"{sign}=?\s*(-?\d+\.?\d*)", support.evidence.arguments.get("query", ""))
-        if support.evidence.tool == "sql" and number.value in map(float, bounds):
+        bounds = re.findall(rf"{sign}=?\s*(-?\d+\.?\d*)", written_query(support.evidence))
+        if number.value in map(float, bounds):
             return True
         names = owners - support.subject
         values = [

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fabsleuth.agent.literals import written_query
 from fabsleuth.agent.verify.reading import NUMBERED, WORDS, Clause, Number, Reader, cue, numbered, sentences
 from fabsleuth.core.finding import Row
 from fabsleuth.core.run import Evidence
@@ -99,17 +100,17 @@ class Support:
 
     def _argument_names(self) -> set[str]:
         """Names that a tool checked before it ran. Free text, which anyone can write, gives none."""
-        given = {
-            k: v for k, v in self.evidence.arguments.items() if k not in ("query", "findings", "expression")
-        }
+        free_text = ("query", "question", "findings", "expression")
+        given = {k: v for k, v in self.evidence.arguments.items() if k not in free_text}
         names = {
             name
             for key, values in given.items()
             for value in (values if isinstance(values, list) else [values])
             for name in self._cell_names(key.removesuffix("s"), value)
         }
-        if self.evidence.tool == "sql" and any(any(row.values()) for _, row in self.rows):
-            conditions = re.findall(r"(\w+)\s*=\s*'?([^'\s)]+)", self.evidence.arguments["query"])
+        if any(any(row.values()) for _, row in self.rows):
+            equals = r"(?:\s*=|:|(?<!not)\s+in\s*[(\[](?=[^,]*?[)\]]))"
+            conditions = re.findall(rf"(?i)(\w+){equals}\s*'?([^'\s)\]]+)", written_query(self.evidence))
             names |= {name for column, value in conditions for name in self._cell_names(column, value)}
         return names
 
@@ -128,6 +129,7 @@ class Support:
         return names
 
     def _row_cells(self) -> Iterator[Cell]:
+        is_formula = self.evidence.tool == "calculate" or bool(written_query(self.evidence))
         yield Cell(len(self.evidence.finding.rows), frozenset(), "", share=False)
         for names, row in self.rows:
             owners = frozenset(names)
@@ -136,7 +138,7 @@ class Support:
                     for number in self._reader.numbers(value):
                         yield Cell(number.value * number.scale, owners, "", number.percent)
                 elif isinstance(value, int | float) and not isinstance(value, bool):
-                    computed = self.evidence.tool in ("sql", "calculate") and isinstance(value, float)
+                    computed = is_formula and isinstance(value, float)
                     share = computed or bool(_SHARE_COLUMN.search(column))
                     unit = str(row.get("unit") or column.rpartition("_")[2])
                     is_total = "good" in row and column.endswith("dies")
