@@ -41,7 +41,7 @@ def _schema(connection: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     for name, kind in rows("CALL show_tables() RETURN name, type ORDER BY type, name"):
         properties = dict.fromkeys(row[0] for row in rows(f"CALL table_info({name!r}) RETURN name"))
         if kind == "NODE":
-            sample = next(iter(rows(f"MATCH (n:`{name}`) RETURN n LIMIT 1")), [{}])[0]
+            sample: Any = next(iter(rows(f"MATCH (n:`{name}`) RETURN n LIMIT 1")), [{}])[0]
             yield f"(:{name})", {key: sample.get(key) for key in properties}
         else:
             for source, target, *_ in rows(f"CALL show_connection({name!r}) RETURN *"):

@@ -71,6 +71,12 @@ def test_a_query_refuses_what_it_cannot_apply(linked, problem):
         )
 
 
+def test_wafers_of_two_lots_are_not_crossed():
+    linked = Linked(slots={"lots": ["A", "B"], "wafers": ["A/1", "B/2"]})
+    with pytest.raises(CannotAnswer, match="by their number"):
+        bound(flow(("sql", {"query": "lot IN ($lots) AND wafer_key IN ($wafers)"})), linked)
+
+
 def test_each_step_keeps_its_own_lot_and_grouping():
     written = flow(("yield_summary", {"lots": ["A2"], "by": ["wafer"]}), ("bin_pareto", {"lots": ["A1"]}))
     general = generalised(written, Linked(slots={"lots": ["A1", "A2"], "by": ["wafer"]}), "")

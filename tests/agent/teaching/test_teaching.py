@@ -206,3 +206,14 @@ def test_a_resumed_run_carries_out_the_same_draft(school, with_model):
         (resumed,) = viewed.resolve(viewed.ask(QUESTION, planner="workflow").ticket, "approve")
     assert resumed.evidence[-1].tool == "open_job"
     assert len(prompts(server, "steps")) == len(school.workflows.all()) == 1
+
+
+def test_a_file_written_by_hand_is_edited_in_place(school):
+    folder = school.lab.root / "workflows"
+    folder.mkdir()
+    (folder / "By Hand.toml").write_text("taught = true\n" + text_of("yield_summary", "{}"))
+    school.workflows.edit("mine", text_of("bin_pareto", "{}"))
+    assert [file.name for file in folder.iterdir()] == ["By Hand.toml"]
+    assert [item.tool for item in school.ask(QUESTION).evidence] == ["bin_pareto"]
+    school.workflows.reject("mine")
+    assert list(folder.iterdir()) == [] and "bin_pareto" in school.workflows.all("rejected")[0].toml

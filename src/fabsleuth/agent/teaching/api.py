@@ -56,6 +56,7 @@ class Use(BaseModel):
     text: str
     team: str
     tool: str | None
+    arguments: list[str]
 
 
 class Function(Specification):
@@ -94,7 +95,14 @@ def uses(lab: Lab) -> Iterator[Use]:
         if lesson.status != "rejected":
             for number, step in enumerate(lesson.workflow.steps, 1):
                 text = " ".join(step_text(step).split())[:300]
-                yield Use(workflow=lesson.ref, step=number, text=text, team=lesson.team, tool=step.tool)
+                yield Use(
+                    workflow=lesson.ref,
+                    step=number,
+                    text=text,
+                    team=lesson.team,
+                    tool=step.tool,
+                    arguments=[*step.arguments],
+                )
 
 
 def specifications(lab: Lab) -> list[Specification]:
@@ -183,7 +191,7 @@ def _trace(function: Function) -> list[str]:
         f"Workflow {use.workflow}, step {use.step}{f' ({use.team})' if use.team else ''}: {use.text}"
         for use in function.uses
     ]
-    rest = [f"{line.partition(':')[0]}" for line in lines[MOST_TRACED:]]
+    rest = [line.partition(":")[0] for line in lines[MOST_TRACED:]]
     return lines[:MOST_TRACED] + (["; ".join(rest)] if rest else [])
 
 

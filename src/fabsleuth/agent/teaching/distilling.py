@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from filelock import FileLock
 from pydantic import BaseModel, Field
 
+from fabsleuth.agent.literals import DATA_AGENT, QUERY_TOOLS
 from fabsleuth.agent.teaching import api
 from fabsleuth.agent.teaching.api import Api, Kind, Parameter, Specification, Type, identifier
 from fabsleuth.agent.teaching.likeness import content_words, stems, vectors, vocabulary
@@ -68,10 +69,15 @@ class Designs(BaseModel):
 
 def distill(lab: Lab) -> Api:
     with FileLock(lab.root / "distilling.lock"):
-        used = [use.text for use in api.uses(lab)]
+        used = list(api.uses(lab))
         known = {row["text"] for row in lab.database.rows(sa.select(api_steps.c.text))}
         distiller = _Distiller(lab)
-        readings = distiller.read([text for text in dict.fromkeys(used) if text not in known])
+        new = {use.text: use for use in used if use.text not in known}
+        readings = distiller.read(list(new))
+        for text, reading in readings.items():
+            # A step's call is surer than its words.
+            reading.attributes += [name for name in new[text].arguments if name in vocabulary()["attributes"]]
+            reading.kind = "Data" if new[text].tool in (*QUERY_TOOLS, DATA_AGENT) else reading.kind
         assigned = distiller.assign(readings)
         with lab.database.write() as connection:
             for added in distiller.added:
@@ -106,7 +112,7 @@ class _Distiller:
         self._vector = cache(lambda text: vectors(embedder, [text])[0])
 
     def read(self, texts: list[str]) -> dict[str, Reading]:
-        readings = {}
+        readings: dict[str, Reading] = {}
         for batch in self._batches(texts, "Reading steps"):
             read = self._ask("distill_steps", [], batch, Readings)
             readings |= dict(zip(batch, read or map(_read_by_vocabulary, batch), strict=True))
@@ -218,7 +224,8 @@ class _Distiller:
 
 def _groups(readings: dict[str, Reading]) -> list[list[str]]:
     """The Analysis and Output steps by their overall action, with each kind's small groups pooled."""
-    by_action, groups = defaultdict(list), defaultdict(list)
+    by_action: dict[tuple[str, str], list[str]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
     for text, reading in readings.items():
         if reading.kind != "Data":
             by_action[reading.kind, reading.overall_action.casefold()].append(text)

@@ -150,7 +150,8 @@ class Drafter:
             call = tool if plain else Call(tool=str(tool), arguments=step.arguments)
             return f"{step.task} ({call or 'null'})".strip()
 
-        return clip("; ".join(map(shown, workflow.steps)), 80 if self._small else 600)
+        needed = (step for step in workflow.steps if not (step.optional or step.stands_in or step.retrieval))
+        return clip("; ".join(dict.fromkeys(map(shown, needed))), 80 if self._small else 600)
 
     def _tools(self) -> list[Tool]:
         likely = likely_tools(self._lab, self._linked)

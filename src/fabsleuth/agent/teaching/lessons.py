@@ -86,7 +86,7 @@ class Lessons:
 
     def all(self) -> list[Lesson]:
         """Oldest first. A confirmed workflow whose file was deleted is a draft again."""
-        files = {flow.name: flow for flow in map(read_workflow, sorted(self._folder.glob("*.toml")))}
+        files = {flow.name: flow for flow in self._files().values()}
         found = [Lesson(**row) for row in self._database.rows(sa.select(lessons).order_by(lessons.c.id))]
         for lesson in reversed(found):
             if lesson.status == "confirmed":
@@ -118,9 +118,15 @@ class Lessons:
         return lesson
 
     def path(self, name: str) -> Path:
+        """The file of a workflow. One that was written by hand need not be named after it."""
+        if found := [file for file, flow in self._files().items() if flow.name == name]:
+            return found[-1]
         if not re.fullmatch(NAME, name):
             raise UsageError(f'"{name}" cannot name a workflow: use up to 60 small letters, digits and "_".')
         return self._folder / f"{name}.toml"
+
+    def _files(self) -> dict[Path, Workflow]:
+        return {file: read_workflow(file) for file in sorted(self._folder.glob("*.toml"))}
 
 
 def own_team(lab: Lab) -> str:
@@ -128,6 +134,7 @@ def own_team(lab: Lab) -> str:
 
 
 def as_toml(workflow: Workflow) -> str:
+    """Each step is a table of its own, where tomli-w would put short ones on one line."""
     fields = workflow.model_dump(mode="json", exclude_defaults=True)
     steps = [
         step | {"arguments": {k: v for k, v in step["arguments"].items() if v is not None}}

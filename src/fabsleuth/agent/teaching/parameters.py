@@ -213,8 +213,10 @@ def _filled(step: WorkflowStep, linked: Linked, used: dict[str, set[int]]) -> Wo
     if language in QUERY_TOOLS:
         query = str(arguments.get("query", ""))
         arguments["query"] = re.sub(rf"{_TEXT[language]}|{_PARAMETER}", quoted, query)
-        if "wafers" in slots and "lots" not in slots and any("/" in w for w in linked.slots["wafers"]):
-            raise CannotAnswer("The workflow's query selects wafers by number, in every lot.")
+        of_lots = {wafer.rpartition("/")[0] for wafer in linked.slots.get("wafers", [])} - {""}
+        selected = set(linked.slots["lots"]) if "lots" in slots else set()
+        if "wafers" in slots and of_lots and (len(of_lots) > 1 or of_lots != selected):
+            raise CannotAnswer('The query takes wafers by their number. Name them as "lot A1 wafer 3".')
     for name, value in step.arguments.items():
         if (found := re.fullmatch(_PARAMETER, str(value))) and found[2]:
             arguments[name] = values_of(found)[0]
