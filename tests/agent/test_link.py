@@ -7,6 +7,10 @@ from hypothesis import strategies as st
 from fabsleuth.agent.link import link
 from fabsleuth.agent.link.dates import read_dates
 from fabsleuth.agent.link.text import Reading
+from fabsleuth.agent.link.words import load_words
+from fabsleuth.agent.names import LabNames
+from fabsleuth.agent.workflows.library import library
+from fabsleuth.core.errors import InputError
 from fabsleuth.core.wording import percent
 
 
@@ -26,6 +30,25 @@ from fabsleuth.core.wording import percent
         ("first-pass yeild of the last five lots", {"first_pass": True, "last_lots": 5}),
         ("cpk of iddq stress", {"test": "IDDQ_STRESS"}),
         ("move the IDDQ high limit from 5 to 4.5 mA", {"test": "IDDQ", "high": 0.0045}),
+        ("yield on tester 2", {"testers": ["T02"]}),
+        ("IDDQ (test 1040) in the SRAM bin", {"test": "IDDQ", "bin": 8}),
+        ("mean leakage", {"test": "leak"}),
+        ("histogram of IIL_LEAK pin A3", {"test": "IIL_LEAK", "pin": "A3"}),
+        ("VOH vs VOL", {"test": "VOH", "other_test": "VOL"}),
+        ("wafers with over 10% fallout", {"below": 90, "by": ["wafer"]}),
+        ("which site has the highest fail rate", {"top": 1, "order": "lowest", "by": ["site"]}),
+        ("static PAT for skewed IDDQ", {"limits": "static", "skewed": True, "test": "IDDQ"}),
+        ("GDBN with five failing neighbours", {"neighbours": 5}),
+        ("is there a 3x2 repeater", {"shot_width": 3, "shot_height": 2}),
+        ("any donuts?", {"pattern": "Donut"}),
+        ("blame an etch chamber", {"factor": "chamber", "step": "etch"}),
+        ("what if the VOH limit were 2300 mV", {"test": "VOH", "to": 2.3}),
+        ("raise the VOH low limit by 50 mV", {"test": "VOH", "side": "low", "widen": -0.05}),
+        ("relax IDDQ by 10%", {"test": "IDDQ", "widen_pct": 10}),
+        ("VREF limits of 1.1 to 1.3 V", {"test": "VREF", "low": 1.1, "high": 1.3}),
+        ("how many open jobs are QFN", {"status": "open", "packages": ["QFN"]}),
+        ("does pad.png stay under 15 %", {"image": "pad.png", "max_void_pct": 15}),
+        ("WHAT IS THE YIELD OF A102", {"lots": ["A102"]}),
         ("A102 W1 x11 y-9", {"lots": ["A102"], "wafers": ["1"], "x": 11, "y": -9}),
     ],
 )
@@ -47,6 +70,11 @@ def test_names_and_conditions_are_read(small_lab, question, slots):
         "yield on tester T77",
         "cpk of VREF_X",
         "cpk of wobble",
+        "yield of falcon",
+        "How did the Falcon lots do?",
+        "top bins in missing.stdf",
+        "yield at hot",
+        "What is the mean?",
         "Why is this lot low?",
         "map of wafer 2",
         "yield since 03/04/2026",
@@ -75,11 +103,14 @@ def test_a_condition_that_cannot_be_applied_is_not_answered_as_if_it_were(ask):
         ("between Feb 2 and 25.02.2026", "2026-02-02", "2026-02-25"),
         ("Q1 2026", "2026-01-01", "2026-03-31"),
         ("it may be low", None, None),
+        ("after 2000 hours", None, None),
+        ("since last month", "2026-05-01", "2026-06-17"),
     ],
 )
-def test_time_windows(text, since, until):
-    reading = Reading(text, text)
-    read_dates(reading, date(2026, 6, 17), date(2026, 6, 16))
+def test_time_windows(lab, text, since, until):
+    names = LabNames(last_tested=date(2026, 6, 16))
+    reading = Reading(text, load_words(lab.root), names, library(lab).vocabulary)
+    read_dates(reading, date(2026, 6, 17))
     assert [str(reading.slots.get(end)) for end in ("since", "until")] == [str(since), str(until)]
 
 
@@ -109,6 +140,19 @@ def test_one_steps_lots_are_the_next_steps_scope(ask, small_lab, question):
     found = ask(question).evidence
     assert [item.tool for item in found] == ["yield_summary", "bin_pareto"]
     assert found[1].arguments["lots"] == [worst.lot]
+
+
+def test_a_lab_adds_its_own_words(lab):
+    assert "by" not in link(lab, "yield per nest").slots
+    (lab.root / "question_words.toml").write_text('[groupings]\nsite = "nest, test position"')
+    assert link(lab, "yield per nest").slots == {"by": ["site"]}
+
+
+@pytest.mark.parametrize("text", ['[groupings]\nsight = "nest"', "[lists]\nlowest = 3", "choices = 1", "[x"])
+def test_a_fault_in_the_labs_words_names_the_file(lab, text):
+    (lab.root / "question_words.toml").write_text(text)
+    with pytest.raises(InputError, match=r"question_words\.toml"):
+        link(lab, "yield")
 
 
 WORDS = [

@@ -129,8 +129,8 @@ def _build(lab: Lab) -> LabNames:
     for name in around.parameters:
         names.add("parameter", name.partition("_")[0], name)
     _add_all(names, machines=inspected["machine"], products=inspected["product"])
-    for number, name in loaded.bins:
-        names.add("bin", name or "", number)
+    for number, bin_name in loaded.bins:
+        names.add("bin", bin_name or "", number)
     # The test code of "sort CP2 125C".
     codes = ((word, stage) for stage in loaded.stages for word in stage.split()[1:2])
     names.add_short_forms("stage", (pair for pair in codes if re.fullmatch(r"[A-Z]+\d+", pair[0])))

@@ -7,11 +7,11 @@ from fabsleuth.agent.link.follow_up import focus, inherit, refers_back
 from fabsleuth.agent.link.words import load_words
 from fabsleuth.agent.linked import Linked
 from fabsleuth.agent.teaching.parameters import QUERY_TOOLS
-from fabsleuth.agent.verify.reading import sentences
-from fabsleuth.agent.workflows.goals import Goal, intent_of, read_goal, split_goals
+from fabsleuth.agent.workflows.goals import Goal, intent_of, may_describe_a_failure, read_goal, split_goals
 from fabsleuth.agent.workflows.library import Ranked, library
 from fabsleuth.agent.workflows.picking import PICKING, picking
 from fabsleuth.agent.workflows.running import Outcome, run_workflow
+from fabsleuth.agent.workflows.stress import with_details_first
 from fabsleuth.agent.workflows.suggestions import example_questions
 from fabsleuth.agent.workflows.workflow import Intent, Workflow
 from fabsleuth.core.errors import FabsleuthError
@@ -22,7 +22,7 @@ from fabsleuth.testdata.scope import Scope
 
 # Slots that change what an answer means, so the user is told when no step took them.
 _MATERIAL = {*Scope.model_fields, "test", "bin", "pin", "by", "below", "above", "first_pass", "sigma"}
-_MATERIAL |= {"customers", "packages", "low", "high", "to", "widen", "widen_pct", "x", "y", "tool"}
+_MATERIAL |= {"customers", "packages", "low", "high", "to", "widen", "widen_pct", "x", "y", "chip_id", "tool"}
 _SUGGESTIONS = 3
 
 
@@ -67,8 +67,11 @@ def open_question(executor: Executor) -> Opening:
     if opening.confident:
         _pursue_all(executor, opening, goals)
         _export(executor, opening, linked.hints.get("form"))
+        _stress(opening, linked.hints.get("details", []))
     else:
         _decline(lab, opening, whole)
+    if not opening.evidence and may_describe_a_failure(whole):
+        _try_diagnosis(executor, opening, whole.ranked)
     return opening
 
 
@@ -89,6 +92,17 @@ def _decline(lab: Lab, opening: Opening, whole: Goal) -> None:
     opening.suggestions = example_questions(lab, [workflow for workflow, _ in whole.ranked], _SUGGESTIONS)
     if not whole.chosen and "lots" in whole.linked.unknown:
         opening.refusal, opening.final = whole.linked.unknown["lots"], True
+
+
+def _try_diagnosis(executor: Executor, opening: Opening, ranked: Ranked) -> None:
+    """Diagnosis refuses a text that holds no sign of a failure, so it is safe to try last."""
+    workflow = next(workflow for workflow, _ in ranked if workflow.name in ("diagnose", "next_steps"))
+    outcome = _run(executor, workflow, executor.run.question, executor.state.linked)
+    if not outcome.refusal:
+        _keep(opening, outcome)
+        opening.notes += [opening.refusal] if opening.refusal and opening.confident else []
+        opening.refusal, opening.final, opening.confident = None, False, True
+        opening.intent, executor.state.linked.workflow = workflow.intent, workflow.name
 
 
 def _pursue_all(executor: Executor, opening: Opening, goals: list[Goal]) -> None:
@@ -133,7 +147,7 @@ def pursue(
     picks_itself = best.taught or best.first_tool(linked.stated) in ("yield_summary", "commonality")
     if not picks_itself and (choice := picking(linked, load_words(executor.lab.root))):
         picked = run_workflow(executor, library(executor.lab).workflows["yield"], choice, text)
-        _keep(opening, picked, [])
+        _keep(opening, picked)
         found = focus(picked.evidence[0]) if picked.evidence else {}
         if not found.keys() & {"lots", "wafers"}:
             return picked
@@ -149,7 +163,7 @@ def pursue(
             outcome.applied |= second.applied
             for item in second.evidence:
                 outcome.add(item, item in second.leading)
-    _keep(opening, outcome, linked.hints.get("details", []))
+    _keep(opening, outcome)
     opening.notes += [f"No tool covers: {'; '.join(outcome.gaps)}."] if outcome.gaps else []
     if not outcome.refusal and not best.free_text:
         _say_what_is_left_out(opening, best, linked, outcome)
@@ -158,43 +172,42 @@ def pursue(
 
 def _run(executor: Executor, workflow: Workflow, text: str, linked: Linked) -> Outcome:
     if workflow.free_text and workflow.intent in ("root_cause", "similar_jobs"):
-        # "And what do I do next?" goes on from the description before.
-        text = linked.described = (
-            linked.described if text in linked.described else f"{linked.described} {text}".strip()
-        )
+        text = _description(workflow, text, linked)
     if workflow.free_text and linked.is_narrative:
         # A description's dates and its own job number are no filters.
-        known = {"job": linked.slots["job"]} if linked.stated & {"job", "outside_job"} == {"job"} else {}
-        linked = Linked(slots=known)
+        is_known = "job" in linked.slots and "outside_job" not in linked.hints
+        linked = Linked(slots={"job": linked.slots["job"]} if is_known else {})
     return run_workflow(executor, workflow, linked, text)
 
 
-def _keep(opening: Opening, outcome: Outcome, details: list[str]) -> None:
-    kept = {item.id for item in opening.evidence}
-    for item in (item for item in outcome.evidence if item.id not in kept):
-        leads = item in outcome.leading
-        opening.evidence.append(_with_detail_first(item, details) if leads else item)
-        opening.leading += opening.evidence[-1:] if leads else []
+def _description(workflow: Workflow, text: str, linked: Linked) -> str:
+    """The failure that a question is about, which "should I decap?" takes from the turn before."""
+    earlier = linked.described
+    # What was done to the sample decides which steps are safe, so a plan never goes without it.
+    if "goes_on" not in linked.hints and workflow.first_tool(linked.stated) != "next_steps":
+        earlier = ""
+    if workflow.intent == "root_cause":
+        linked.described = earlier if text in earlier else f"{earlier} {text}".strip()
+        return linked.described
+    for words in [] if linked.is_narrative else linked.hints.get("filters", []):
+        text = " ".join(text.replace(words, "").split())
+    if earlier and "topic" not in linked.hints:
+        return earlier
+    linked.described = earlier if text in earlier else f"{earlier} {text}".strip()
+    return linked.described
 
 
-def _with_detail_first(evidence: Evidence, details: list[str]) -> Evidence:
-    """The evidence with the sentence that the question asks for, such as the median, in its conclusion."""
-    paragraphs = [sentences(text) for text in evidence.finding.summary.split("\n\n")]
-    for detail in details if "\n" not in evidence.finding.summary.replace("\n\n", "") else []:
-        holding = (
-            (paragraph, sentence)
-            for paragraph in paragraphs
-            for sentence in paragraph
-            if detail.casefold() in sentence.casefold()
-        )
-        paragraph, sentence = next(holding, (paragraphs[0], ""))
-        if paragraph is not paragraphs[0]:
-            paragraph.remove(sentence)
-            paragraphs[0].insert(1, sentence)
-            summary = "\n\n".join(" ".join(texts) for texts in paragraphs if texts)
-            finding = evidence.finding.model_copy(update={"summary": summary})
-            evidence = evidence.model_copy(update={"finding": finding})
-    return evidence
+def _keep(opening: Opening, outcome: Outcome) -> None:
+    opening.evidence += [item for item in outcome.evidence if item not in opening.evidence]
+    opening.leading += [item for item in outcome.leading if item not in opening.leading]
+
+
+def _stress(opening: Opening, details: list[str]) -> None:
+    stressed = {
+        item.id: with_details_first(item, details, len(opening.leading) > 1) for item in opening.leading
+    }
+    opening.leading = list(stressed.values())
+    opening.evidence = [stressed.get(item.id, item) for item in opening.evidence]
 
 
 def _say_what_is_left_out(opening: Opening, workflow: Workflow, linked: Linked, outcome: Outcome) -> None:
@@ -209,7 +222,7 @@ def _say_what_is_left_out(opening: Opening, workflow: Workflow, linked: Linked, 
         outcome.refusal = beyond[0]
     elif unread:
         quoted = listing(f'"{condition}"' for condition in unread)
-        outcome.refusal = f"This cannot be selected or split by {quoted}, so what follows leaves that out."
+        outcome.refusal = f"This analysis cannot apply {quoted}, so what follows leaves that out."
     elif left:
         opening.notes.append(f"Not applied: {'; '.join(left)}.")
 

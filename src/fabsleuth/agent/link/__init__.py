@@ -2,6 +2,7 @@
 
 import re
 from datetime import date
+from typing import Any
 
 from fabsleuth.agent.link import conditions, entities, unknown
 from fabsleuth.agent.link.dates import read_dates
@@ -48,7 +49,7 @@ def link(lab: Lab, question: str, previous: tuple[Run, Linked] | None = None) ->
     linked = Linked(
         slots=plain(reading.slots) | {f"other_{slot}": values[0] for slot, values in further.items()},
         further=further,
-        hints=reading.hints | _texts(reading, question),
+        hints=_hints(reading, question),
         unknown=reading.unknown,
         unread=reading.unread,
         notes=reading.notes,
@@ -79,25 +80,34 @@ def _start(lab: Lab, question: str) -> Reading:
     return Reading(text, words, names, vocabulary)
 
 
-def _texts(reading: Reading, question: str) -> dict[str, str | list[str]]:
-    """Hints that are parts of the question.
+def _hints(reading: Reading, question: str) -> dict[str, Any]:
+    """The hints that are parts of the question, and one about the workspace. docs/workflows.md lists them."""
+    tests = [reading.question[start:end] for start, end in reading.spans_of("test")]
+    leading = r"(?i)(?:\b(?:at|from|for|in|since|before|after|during|of) )?"
+    written = (re.escape(reading.question[start:end]) for start, end in reading.spans_of("date", "customer"))
+    filters = [text for words in written for text in re.findall(leading + words, reading.question)]
+    sql = re.search(r"(?is)(?:^|:\s*|\b(?:sql|query)\s+)((?:select|with)\s.*\bfrom\s.*)", question)
+    hints = {
+        "topic": " ".join([*tests, *_words_of_the_failure(reading)]),
+        "filters": filters,
+        "statement": re.split(r":\s|\sthat\s", question, maxsplit=1)[-1],
+        "sql": sql and sql[1],
+        "details": [
+            text for text, asks in reading.words.details.items() if stands_in(asks, reading.question)
+        ],
+        "no_lots": not reading.names.wafers,
+    }
+    return reading.hints | {name: value for name, value in hints.items() if value}
 
-    `topic` is what a question on jobs says of the failure, `statement` what follows a colon or "that",
-    `sql` a query, and `details` the words of a summary that it asks for.
-    """
-    tests = [reading.question[start:end] for start, (end, mask) in reading.masks.items() if mask == "<test>"]
-    topic = [
+
+def _words_of_the_failure(reading: Reading) -> list[str]:
+    return [
         found[0]
         for found in reading.find(CODE)
         if len(found[0]) > 2
         and not all(part.isdigit() or reading.vocabulary.is_everyday(part) for part in found[0].split("-"))
         and not reading.words.has("job_words", found[0])
     ]
-    details = [text for text, asks in reading.words.details.items() if stands_in(asks, reading.question)]
-    statement = re.split(r":\s|\sthat\s", question, maxsplit=1)[-1]
-    sql = re.search(r"(?is)(?:^|:\s*|\b(?:sql|query)\s+)((?:select|with)\s.*\bfrom\s.*)", question)
-    texts = {"topic": " ".join([*tests, *topic]), "statement": statement, "sql": sql[1] if sql else ""}
-    return {name: text for name, text in texts.items() if text} | ({"details": details} if details else {})
 
 
 def _settle_references(linked: Linked, names: LabNames) -> None:

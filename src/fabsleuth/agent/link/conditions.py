@@ -53,8 +53,8 @@ def _factor(said: list[str]) -> dict[str, str]:
 
 def read_measure(reading: Reading) -> None:
     words = reading.words
-    for found in reading.find(r"(?:rather than|instead of) (?:per|by) [a-z]+"):
-        reading.take(found.span())
+    for rejected in reading.find(r"(?:rather than|instead of) (?:per|by) [a-z]+"):
+        reading.take(rejected.span())
     if first := reading.first(words["first_pass"]):
         if not reading.first(words["last_pass"]):
             reading.put("first_pass", True)

@@ -68,7 +68,7 @@ def _entries(reading: Reading, span: Span) -> list[Entry]:
     if not entries or READ in text:
         return []
     # "A123" is not the name in "A123.1" or "XA-A123", though it is in "A123-W03" and "A123/A124".
-    goes_on = re.match(r"(?i)[._-](?!w\d|\d\d?(?!\w|\.\d))\w|\.\d", reading.rest[end:])
+    goes_on = re.match(r"(?i)[._-](?!w\d|\d\d?(?!\w|[.-]\d))\w|\.\d", reading.rest[end:])
     if goes_on or re.search(r"\w[._-]$", reading.rest[max(0, start - 2) : start]):
         return []
     # "VDD-5V" and "VDD 5V" have one key.

@@ -16,6 +16,7 @@ SUBJECTS = {"lots", "last_lots", "products", "files", "job", "image", "since", "
 _THINGS = {"test", "bin", "bin_kind", "job", "image", "x", "y", "chip_id", "parameter"}
 # Columns by which a finding marks the rows that it singles out.
 _FLAGS = ("low_yield", "alike", "abnormal")
+_ASKS_FOR_ONE = r"(?:which|what|top|worst|biggest|largest|main)(?: fail\w*| hard| soft)? {}"
 _MOST_IN_FOCUS = 500
 _CONCLUSION_CHARACTERS = 400
 _AROUND_A_STEP = timedelta(7)
@@ -64,9 +65,11 @@ def inherit(linked: Linked, earlier: Linked, evidence: Evidence | None, words: W
     linked.unknown |= {name: text for name, text in earlier.unknown.items() if name in wanted - own}
     linked.recalled = {name: offered[name] for name in _THINGS & offered.keys()}
     linked.paths += earlier.paths
-    goes_on = refers or "topic" not in linked.hints or words.holds("continues", linked.masked)
-    if goes_on and not linked.is_narrative and "job" not in own:
+    if not linked.is_narrative and "job" not in own:
         linked.described = earlier.described or (_signature(evidence) if evidence and refers else "")
+        goes_on = refers or "topic" not in linked.hints or words.holds("continues", linked.masked)
+        if linked.described and goes_on:
+            linked.hints["goes_on"] = True
 
 
 def _scope_wanted(linked: Linked, earlier: Linked, words: Words) -> set[str]:
@@ -87,6 +90,9 @@ def _things_wanted(linked: Linked, earlier: Linked, refers: bool) -> set[str]:
     if _THINGS & (linked.slots.keys() | linked.unknown.keys()):
         return set()
     pointed = {name for name in _THINGS if stands_in(rf"(?:that|this|the same) {name}", linked.masked)}
+    if refers:
+        # "Which bin is worst, and which tests are behind it?"
+        pointed |= {name for name in ("bin", "test") if stands_in(_ASKS_FOR_ONE.format(name), earlier.masked)}
     if linked.is_narrative or SUBJECTS & linked.slots.keys():
         return pointed
     return pointed | (_THINGS & earlier.slots.keys() if refers else {"job", "image"})
@@ -116,7 +122,7 @@ def _singled_out(evidence: Evidence) -> list[Row]:
     rows = [row for row in evidence.finding.rows if row.get("lot") or row.get("wafer")]
     if flagged := [row for row in rows if any(row.get(flag) for flag in _FLAGS)]:
         return flagged
-    if {"below", "above", "pattern"} & evidence.arguments.keys():
+    if {"below", "above", "pattern"} & evidence.arguments.keys() or evidence.tool == "lot_details":
         return rows
     if "top" in evidence.arguments:
         # The rows go on with the ranking of the next stage.

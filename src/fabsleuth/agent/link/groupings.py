@@ -31,15 +31,19 @@ def read_groupings(reading: Reading) -> None:
         last_end = found.end()
     if singles and all(singles) and "order" in reading.slots:
         reading.slots.setdefault("top", 1)
-    if (
-        "by" not in reading.slots
-        and {"below", "above"} & reading.slots.keys()
-        and "last_lots" in reading.slots
-    ):
-        reading.put("by", "lot")
+    if "by" not in reading.slots and {"below", "above"} & reading.slots.keys():
+        _split_by_what_is_named(reading)
     _read_compared(reading, [name for name, _ in nouns])
     for found in reading.find(rf"(?:by|per) (?!(?:{reading.words['not_groupings']}s?|\w+ing)\b)[a-z]+"):
         reading.unread.append(found[0])
+
+
+def _split_by_what_is_named(reading: Reading) -> None:
+    """ "Is A123 below 90 %?" is about the lot, not about its wafers."""
+    kinds = {"sites": "site", "wafers": "wafer", "lots": "lot", "last_lots": "lot"}
+    named = [kind for slot, kind in kinds.items() if slot in reading.slots]
+    if named:
+        reading.hints["each"] = named[0]
 
 
 def _nouns(reading: Reading) -> list[tuple[str, re.Match[str]]]:

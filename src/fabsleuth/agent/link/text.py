@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from fabsleuth.agent.link.words import Words
+from fabsleuth.agent.link.words import Words, compiled
 from fabsleuth.agent.names import LabNames
 from fabsleuth.agent.workflows.vocabulary import Vocabulary
 
@@ -82,18 +82,18 @@ class Reading:
 
     def find(self, pattern: str) -> Iterator[re.Match[str]]:
         """Matches as whole words in the unread text, in any letter case."""
-        yield from list(re.finditer(rf"(?<!\w)(?:{pattern})(?!\w)", self.rest, re.IGNORECASE))
+        yield from compiled(rf"(?<!\w)(?:{pattern})(?!\w)").finditer(self.rest)
 
     def first(self, pattern: str) -> re.Match[str] | None:
         return next(self.find(pattern), None)
 
     def before(self, position: int, pattern: str) -> re.Match[str] | None:
         """The match that ends at this position of the unread text."""
-        ending = re.compile(rf"(?<!\w)(?:{pattern})$", re.IGNORECASE)
+        ending = compiled(rf"(?<!\w)(?:{pattern})$")
         return ending.search(self.rest, max(0, position - _CONTEXT), position)
 
     def after(self, position: int, pattern: str) -> re.Match[str] | None:
-        return re.compile(rf"(?:{pattern})(?!\w)", re.IGNORECASE).match(self.rest, position)
+        return compiled(rf"(?:{pattern})(?!\w)").match(self.rest, position)
 
     def is_ordinary(self, word: str) -> bool:
         return self.vocabulary.is_ordinary(word) or word.casefold() in self.words.vocabulary
@@ -124,6 +124,9 @@ class Reading:
             self.put(slot, value)
         mask = mask_of(slot)
         self.take(span, f"{mask}> and <{mask}" if mask and len(values) > 1 else mask)
+
+    def spans_of(self, *kinds: str) -> list[Span]:
+        return [(start, end) for start, (end, mask) in self.masks.items() if mask.strip("<>") in kinds]
 
     def masked(self, unmasked: Collection[str] = ()) -> str:
         """The question with `<kind>` for each name, other than those of the kinds given."""

@@ -52,6 +52,8 @@ def read_bare_names(reading: Reading, lab: Lab) -> None:
             _link_unknown(reading, lab, "job", text, span)
         elif re.search(r"(?i)\.(stdf?|atdf?|csv|xlsx?|txt|gz|bz2|zip)$", text):
             _link_unknown(reading, lab, "files", text, span)
+        elif len(parts) > 3 and all(part.isdigit() for part in parts[-2:]) and "lots" not in reading.slots:
+            reading.link("chip_id", [text], span)
         elif all(reading.is_ordinary(part) or part.isdigit() for part in parts) and len(parts[0]) > 2:
             continue
         elif _like_a_lot(reading, text) or (re.search(r"\d", text) and job_lot(lab, text)):

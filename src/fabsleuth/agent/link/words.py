@@ -48,7 +48,7 @@ class Words:
 
     def has(self, name: str, phrase: str) -> bool:
         """Whether the phrase is one of the list."""
-        return bool(re.fullmatch(self[name], phrase, re.IGNORECASE))
+        return bool(compiled(self[name]).fullmatch(phrase))
 
     def _add(self, tables: dict[str, Any], is_own: bool) -> None:
         choices = tables.pop("choices", {})
@@ -68,8 +68,14 @@ class Words:
         return {key: _any_of(phrases) + ending for key, phrases in self.phrases[table].items()}
 
 
+@lru_cache(maxsize=2048)
+def compiled(pattern: str) -> re.Pattern[str]:
+    """There are more patterns than `re` keeps."""
+    return re.compile(pattern, re.IGNORECASE)
+
+
 def stands_in(pattern: str, text: str) -> bool:
-    return bool(re.search(rf"(?<!\w)(?:{pattern})(?!\w)", text, re.IGNORECASE))
+    return bool(compiled(rf"(?<!\w)(?:{pattern})(?!\w)").search(text))
 
 
 def _any_of(phrases: list[str]) -> str:

@@ -21,7 +21,10 @@ RUNNER_UP = 0.15
 CERTAIN = 0.8
 LIKELY_INTENT = 0.4
 MOST_GOALS = 6
-_ABOUT_A_FAILURE = ("root_cause", "similar_jobs", "failure_modes")
+_ACCOUNT_WORDS = 18
+_ACCOUNT_ODDS = 5
+_FAINT = 0.01
+_ABOUT_A_FAILURE = ("root_cause", "similar_jobs")
 
 
 @dataclass
@@ -48,7 +51,19 @@ def read_goal(lab: Lab, text: str, linked: Linked) -> Goal:
         as_prose = workflows.rank(linked.prose)
         if sum(chance for workflow, chance in as_prose if workflow.free_text) >= CERTAIN:
             ranked = as_prose
+    if _is_an_account(text, linked):
+        weighed = [
+            (flow, chance * (_ACCOUNT_ODDS if flow.intent == "root_cause" else 1)) for flow, chance in ranked
+        ]
+        total = sum(chance for _, chance in weighed)
+        ranked = sorted(((flow, chance / total) for flow, chance in weighed), key=lambda pair: -pair[1])
     return Goal(text, linked, ranked, _choose(ranked, linked))
+
+
+def _is_an_account(text: str, linked: Linked) -> bool:
+    """Several sentences about no lot in particular are mostly the story of a failure."""
+    has_sentences = re.search(r"[a-z][.;:] \w", text) and len(text.split()) >= _ACCOUNT_WORDS
+    return bool(has_sentences) and not linked.stated & {"lots", "last_lots", "job"}
 
 
 def intent_of(ranked: Ranked) -> Intent:
@@ -57,6 +72,17 @@ def intent_of(ranked: Ranked) -> Intent:
         chances[workflow.intent] += chance
     best = max(chances, key=lambda intent: chances[intent])
     return best if chances[best] >= LIKELY_INTENT else "unclear"
+
+
+def may_describe_a_failure(goal: Goal) -> bool:
+    """Whether a question that found no answer could be an account of a failed part."""
+    chance = sum(chance for workflow, chance in goal.ranked if workflow.intent == "root_cause")
+    is_long = len(goal.text.split()) >= _ACCOUNT_WORDS and "lots" not in goal.linked.stated
+    if goal.chosen and goal.chosen[0].intent != "unclear":
+        return is_long and not goal.chosen[0].free_text and chance >= _FAINT
+    return chance >= RUNNER_UP or (
+        not goal.chosen and (is_long or (chance >= _FAINT and "goes_on" in goal.linked.hints))
+    )
 
 
 def _choose(ranked: Ranked, linked: Linked) -> list[Workflow]:
@@ -70,10 +96,7 @@ def _choose(ranked: Ranked, linked: Linked) -> list[Workflow]:
     if first >= SURE:
         return [best]
     if first + second >= CLOSE and best.steps and other.steps:
-        return [best, other] if second >= RUNNER_UP else [best]
-    # Diagnosis refuses what holds no sign of a failure, so it is safe to try.
-    if intent_of(ranked) == "root_cause":
-        return [next(workflow for workflow, _ in ranked if workflow.intent == "root_cause")]
+        return [best, other] if second >= RUNNER_UP and best.free_text == other.free_text else [best]
     return []
 
 
@@ -83,7 +106,7 @@ def split_goals(lab: Lab, whole: Goal) -> list[Goal]:
     if whole.linked.repeats or any(workflow.taught or workflow.whole for workflow in whole.chosen[:1]):
         return [whole]
     clauses = _parts(lab, _clauses(whole.text, words), words) or [whole]
-    if whole.chosen and whole.chosen[0].free_text and not _starts_with_data(clauses):
+    if whole.chosen and whole.chosen[0].free_text and not _starts_with_data(clauses, words):
         return [whole, *_asked_too(whole, clauses)]
     goals = _merged(lab, whole, [item for clause in clauses for item in _items(lab, clause, words)])
     if sum(bool(goal.tool) for goal in goals) < 2:
@@ -95,10 +118,13 @@ def split_goals(lab: Lab, whole: Goal) -> list[Goal]:
 def _items(lab: Lab, clause: Goal, words: Words) -> list[Goal]:
     """The things that one clause lists, as in "yield, top bins and the map of lot A"."""
     items = _parts(lab, re.split(r"(?i)[:,]\s+(?:and\s+)?|\s+(?:and|plus|&|\+)\s+", clause.text), words)
+    needed = CERTAIN if clause.tool else SURE
     is_a_list = all(
-        goal.tool and goal.ranked[0][1] >= CERTAIN and not goal.chosen[0].free_text for goal in items
+        goal.tool and goal.ranked[0][1] >= needed and not goal.chosen[0].free_text for goal in items
     )
     tools = {goal.tool for goal in items}
+    # In "if I move the limit, how much comes back?" the comma ends a condition.
+    is_a_list &= not any(re.match(rf"(?i){words['questions']}\b", goal.text) for goal in items[1:])
     return items if is_a_list and len(tools) > 1 and clause.tool in (None, *tools) else [clause]
 
 
@@ -119,7 +145,7 @@ def _merged(lab: Lab, whole: Goal, goals: list[Goal]) -> list[Goal]:
 
 def _clauses(question: str, words: Words) -> list[str]:
     """A sentence that asks nothing is background to the one after it."""
-    opens = rf"(?:{words['commands']}|{words['questions']}|for (?:each|those|that|the worst))\b"
+    opens = _opener(words)
     joined = rf"(?:,\s*(?:and\s+)?|\s+and\s+)(?:also\s+)?(?={opens})"
     between = rf"(?<=[.?!;])\s+(?=[^\W\d])|,?\s+(?:and\s+)?then\s+|\s*(?:->|=>|→)\s*|{joined}"
     clauses: list[str] = []
@@ -142,6 +168,8 @@ def _parts(lab: Lab, texts: list[str], words: Words) -> list[Goal]:
     for text in texts:
         linked = link(lab, text)
         is_slight = is_elliptical(linked, words) or not re.search(r"\w \w|\w$", text)
+        # "Lot A123: yield, top bins" starts with what its parts are about.
+        is_slight |= len(readings) == 1 and is_elliptical(readings[0][1], words)
         if readings and not spell_out_why(linked) and (is_slight or len(readings) == MOST_GOALS):
             text = f"{readings.pop()[0]} and {text}"
             linked = link(lab, text)
@@ -149,9 +177,15 @@ def _parts(lab: Lab, texts: list[str], words: Words) -> list[Goal]:
     return [read_goal(lab, text, linked) for text, linked in readings]
 
 
-def _starts_with_data(clauses: list[Goal]) -> bool:
+def _starts_with_data(clauses: list[Goal], words: Words) -> bool:
     first = clauses[0] if len(clauses) > 1 else None
-    return bool(first and first.ranked[0][1] >= CERTAIN and first.tool and not first.chosen[0].free_text)
+    if not (first and first.ranked[0][1] >= CERTAIN and first.tool and not first.chosen[0].free_text):
+        return False
+    return bool(first.linked.stated & {*SUBJECTS, "bin"} or re.match(rf"(?i){_opener(words)}", first.text))
+
+
+def _opener(words: Words) -> str:
+    return rf"(?:{words['commands']}|{words['questions']}|for (?:each|those|that|the worst))\b"
 
 
 def _asked_too(whole: Goal, clauses: list[Goal]) -> list[Goal]:
@@ -162,7 +196,7 @@ def _asked_too(whole: Goal, clauses: list[Goal]) -> list[Goal]:
         if goal.tool
         and goal.ranked[0][1] >= CERTAIN
         and goal.chosen[0].intent != whole.chosen[0].intent
-        and (goal.chosen[0].intent in _ABOUT_A_FAILURE[:2] or goal.tool in ("draft_report", "trace_return"))
+        and (goal.chosen[0].intent in _ABOUT_A_FAILURE or goal.tool in ("draft_report", "trace_return"))
     }
     return [Goal(whole.text, whole.linked, whole.ranked, [workflow]) for workflow in others.values()]
 
@@ -181,6 +215,9 @@ def _sharing_scope(whole: Goal, parts: list[Goal]) -> list[Goal]:
     for goal in parts:
         shared = [slot for workflow in goal.chosen for slot in workflow.shares if slot in all_of.slots]
         goal.linked.slots = {slot: all_of.slots[slot] for slot in shared} | goal.linked.slots
+        if goal.chosen and goal.chosen[0].intent == "root_cause":
+            # Any part may say what was done to the sample, on which the safe steps depend.
+            goal.text = whole.text
         # "This lot" in a part is settled by the whole question.
         unknown = goal.linked.unknown.keys() | (wanted if goal is first else set())
         goal.linked.unknown = {slot: all_of.unknown[slot] for slot in unknown & all_of.unknown.keys()}

@@ -62,7 +62,9 @@ class Library:
             return router.Router(**np.load(file))
         examples, labels = zip(*pairs, strict=True)
         sentences = [router.readable(text) for text in examples]
-        trained = router.Router.train(examples, labels, self.embedder and self.embedder.embed(sentences))
+        trained = router.Router.train(
+            examples, labels, self.embedder.embed(sentences) if self.embedder else None
+        )
         with contextlib.suppress(OSError):
             with whole_file(path) as partial, partial.open("wb") as written:
                 np.savez(written, **vars(trained))
@@ -77,8 +79,8 @@ def certainly(workflow: Workflow, ranked: Ranked) -> Ranked:
 
 def library(lab: Lab) -> Library:
     """The library as it is now. A file in the workspace's `workflows` folder adds or replaces a workflow."""
-    files = (*sorted(BUILT_IN.glob("*.toml")), *sorted((lab.root / "workflows").glob("*.toml")))
-    return _library(files, tuple(file.stat().st_mtime_ns for file in files), _embedder(lab))
+    own = tuple(sorted((lab.root / "workflows").glob("*.toml")))
+    return _library(own, tuple(file.stat().st_mtime_ns for file in own), _embedder(lab))
 
 
 def read_workflow(path: Path) -> Workflow:
@@ -91,8 +93,8 @@ def read_workflow(path: Path) -> Workflow:
 
 
 @lru_cache(maxsize=4)
-def _library(files: tuple[Path, ...], _modified: tuple[int, ...], embedder: Embedder | None) -> Library:
-    return Library(files, embedder)
+def _library(own: tuple[Path, ...], _modified: tuple[int, ...], embedder: Embedder | None) -> Library:
+    return Library((*sorted(BUILT_IN.glob("*.toml")), *own), embedder)
 
 
 def _embedder(lab: Lab) -> Embedder | None:

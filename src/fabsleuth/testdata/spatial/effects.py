@@ -231,7 +231,7 @@ def reticle_effects(
         return []
     _, width, height, positions, p_values = max(fits, key=lambda fit: fit[0])
     places = wording.listing((divmod(int(position), height) for position in positions), 4)
-    name = f"position{'s' * (len(positions) > 1)} {places} of a {width} × {height} shot"
+    name = f"position{'s' * (len(positions) > 1)} {places} of a {width} × {height} reticle shot"
 
     def region(wafer: WaferMap) -> Mask:
         return np.isin(wafer.x % width * height + wafer.y % height, positions)

@@ -47,17 +47,15 @@ def lot_details(lab: Lab, scope: Scope) -> Finding:
         row | known[keys.of(row)] | {"wafers": wafers.get(keys.of(row), [])} for row in yields(selection, by)
     ]
 
-    if len(lots) <= _MOST_TOLD:
-        texts = [text for lot in lots for text in _describe(lot)]
-    else:
+    texts = [text for lot in lots for text in _describe(lot)] if len(lots) <= _MOST_TOLD else []
+    names = list(dict.fromkeys(lot["lot"] for lot in lots if lot["lot"]))
+    if len(names) > 1 or not texts:
         used = {name: sorted({v for lot in lots for v in lot[name] or ()}) for name in (*_SETUP, "facility")}
-        names = list(dict.fromkeys(lot["lot"] for lot in lots if lot["lot"]))
         products = listing(dict.fromkeys(lot["product"] for lot in lots if lot["product"]))
-        texts = [
-            f"{count(len(names), 'lot')}{f' of {products}' if products else ''} "
-            f"ran on {_named(used, list(used))}.",
-            f"In test order: {listing(names, 30)}. The rows give each lot's details.",
-        ]
+        setup = _named(used, list(used))
+        overview = f"{count(len(names), 'lot')}{f' of {products}' if products else ''} "
+        overview += f"ran on {setup}." if setup else "ran."
+        texts.insert(0, f"{overview} In test order: {listing(names, 30)}.")
     rows = [
         lot
         | {name: ", ".join(map(str, lot[name] or ())) or None for name in lists}

@@ -229,7 +229,7 @@ def _tell_patterns(
     ]
     shows = f"show{'s' * (total == 1)} {'no' if 'none' in groups else 'a'} pattern"
     lead = f"Of {wafers}, {total:,} {shows}{among}: {counts}."
-    return f"{lead}\n\n{' '.join(details)}"
+    return f"{lead} {' '.join(details[:1])}\n\n{' '.join(details[1:])}".strip()
 
 
 def _doubts(found: dict[WaferMap, patterns.Pattern]) -> list[str]:

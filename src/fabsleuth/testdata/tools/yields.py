@@ -141,8 +141,10 @@ class _Report:
         groupings.require_recorded(groups, names)
         stages = self._by_stage([row for row in groups if any(row[name] is not None for name in by)])
         # Where each stage is one group, as by temperature, the stages themselves are what is compared.
-        if len(stages) > 1 and all(len(members) == 1 for _, members in stages) and "lot" not in groups[0]:
-            stages, names = [("", [members[0] for _, members in stages])], list(dict.fromkeys([*by, "stage"]))
+        are_compared = all(len(members) == 1 for _, members in stages) and "lot" not in groups[0]
+        if len(stages) > 1 and (are_compared or self._are_unrelated(by)):
+            stages = [("", [row for _, members in stages for row in members])]
+            names = list(dict.fromkeys([*by, "stage"])) if are_compared else names
         texts, rows, figures = [], [], []
         for stage, members in stages:
             picked = [
@@ -173,6 +175,13 @@ class _Report:
         )
         summary = paragraphs(*(text for _, text in sorted(texts, key=lambda pair: pair[0])), *details)
         return Finding(summary=summary, rows=rows, figures=figures[:3], caveats=caveats)
+
+    def _are_unrelated(self, by: list[Grouping]) -> bool:
+        """Whether no product is at two stages, so that lots, wafers or files make one ranking."""
+        if not self.mixed or by[0] not in ("lot", "wafer", "file", "product"):
+            return False
+        products = [row["product"] for row in self.yields([], per_product=True)]
+        return len(set(products)) == len(products)
 
     def _verdict(
         self, stage: str, members: list[Row], picked: list[Row], by: list[str], bound: str, top: int | None,
