@@ -18,7 +18,8 @@ def example_questions(lab: Lab, workflows: Iterable[Workflow], most: int) -> lis
     )
     questions = []
     for workflow in workflows:
-        tools = [all_tools().get(step.tool or "") for step in workflow.steps if not step.optional]
+        needed = [step for step in workflow.steps if not (step.optional or step.retrieval)]
+        tools = [all_tools().get(step.tool or "") for step in needed]
         if not tools or any(tool is None or tool.missing(lab) for tool in tools):
             continue
         filled = (
