@@ -94,6 +94,8 @@ def test_past_the_limit_a_question_is_refused(empty, monkeypatch):
     ("body", "status", "says"),
     [
         ({}, 422, "question"),
+        ([], 422, "JSON object"),
+        ({"question": "\ud800"}, 400, "Unicode"),
         ({"question": " "}, 400, "1 to 4,000"),
         ({"question": QUESTION, "planner": "guess"}, 400, "no planner"),
         ({"question": QUESTION, "model": "openai:other"}, 400, "not configured"),
@@ -101,7 +103,7 @@ def test_past_the_limit_a_question_is_refused(empty, monkeypatch):
     ],
 )
 def test_a_bad_question_is_explained(client, body, status, says):
-    reply = client.post("/api/ask", json=body)
+    reply = client.post("/api/ask", content=json.dumps(body), headers={"Content-Type": "application/json"})
     assert reply.status_code == status and says in reply.json()["error"]
 
 
@@ -188,3 +190,8 @@ def test_mcp_is_served_beside_the_pages(small_lab):
 
     with served(small_lab) as address:
         assert anyio.run(ask, address).structured_content["status"] == "answered"
+
+
+def test_examples_come_from_what_is_loaded(client):
+    examples = " ".join(client.get("/api/examples").json())
+    assert "lot A104" in examples and "seen" in examples

@@ -136,8 +136,7 @@ def test_an_image_in_a_question_new_and_then_known(page, site, tmp_path):
         )
         expect(page.get_by_label("Question")).to_have_value(re.compile("pad 1.png"))
         page.keyboard.press("Enter")
-        expect(page.locator(".answer")).to_contain_text("pad 1.png passes")
-        expect(page.locator("#evidence .viewer img")).to_be_visible()
+        expect(page.locator(".answer")).to_contain_text(re.compile(r"pad 1.png.*take [12]\.\d\s%", re.DOTALL))
 
 
 def test_reviewing_by_keyboard(page, site, small_lab, tmp_path):

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cache
 from importlib import metadata
+from typing import Any
 
 import anyio
 from fastapi import FastAPI, Request, Response
@@ -16,6 +17,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.types import ASGIApp
 
+from fabsleuth.agent.workflows.library import library
 from fabsleuth.core.errors import CannotAnswer, FabsleuthError, InputError, Unavailable, UsageError
 from fabsleuth.lab import AccessSettings
 from fabsleuth.mcp.server import http_app
@@ -76,7 +78,7 @@ def routed_app(opened: Workspace) -> FastAPI:
     app.add_route("/static/vega.js", _chart_library, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("fabsleuth.web", "static")]))
     app.add_middleware(GZipMiddleware, minimum_size=50_000, compresslevel=1)
-    for kind in (FabsleuthError, HTTPException, RequestValidationError):
+    for kind in (FabsleuthError, HTTPException, RequestValidationError, UnicodeEncodeError):
         app.add_exception_handler(kind, _explain)
     return app
 
@@ -87,13 +89,21 @@ def _explain(request: Request, error: Exception) -> Response:
         status, message, headers = error.status_code, error.detail, error.headers
     elif isinstance(error, RequestValidationError):
         status = 422
-        message = "; ".join(f"{item['loc'][-1]}: {item['msg']}" for item in error.errors())
+        message = "; ".join(map(_problem, error.errors()))
+    elif isinstance(error, UnicodeEncodeError):
+        status, message = 400, "The request holds text that is not valid Unicode."
     else:
         status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400)
         message = str(error)
     if "text/html" in request.headers.get("accept", ""):
         return render(request, "error.html", status, message=message, code=status)
     return JSONResponse({"error": message.encode(errors="replace").decode()}, status, headers)
+
+
+def _problem(item: Mapping[str, Any]) -> str:
+    if item["type"] == "json_invalid" or tuple(item["loc"]) == ("body",):
+        return "The body must be a JSON object, sent as Content-Type: application/json."
+    return f"{item['loc'][-1]}: {item['msg']}"
 
 
 def _chart_library(_request: Request) -> Response:
@@ -111,6 +121,7 @@ def _warm_up(workspace: Workspace) -> None:
     """Do at the start what the first visitor would otherwise wait for."""
     try:
         runs.list_examples(workspace)
+        library(workspace.lab).rank("yield")
         yields.overview(workspace)
         _bundle()
     except FabsleuthError as error:

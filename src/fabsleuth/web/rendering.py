@@ -39,8 +39,8 @@ def with_code(text: str) -> Markup:
 
 
 def _unbroken(text: str) -> str:
-    """A line never ends between a number and its unit."""
-    return re.sub(r"(?<=\d) (?=%|[fpnµmkMG]?(?:V|A|Hz|s)\b)", "\N{NO-BREAK SPACE}", text)
+    """A line never ends between a number and its unit, or before a citation."""
+    return re.sub(r" (?=\[E\d+\])|(?<=\d) (?=%|[fpnµmkMG]?(?:V|A|Hz|s)\b)", "\N{NO-BREAK SPACE}", text)
 
 
 def artifact_address(path: str) -> str:

@@ -20,8 +20,12 @@ from fabsleuth.web.api.files import RowsForm, download, download_rows
 from fabsleuth.web.asking import Asking, Question
 from fabsleuth.web.choices import Choices, offered
 
-POLL_SECONDS = 0.15
-_FIRST_EXAMPLES = "excursion trend commonality wafer_patterns distribution precedents next_steps void_trend"
+SHORTEST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.05, 1.0
+# The last ones need no data, so an empty lab has examples too.
+_EXAMPLES = (
+    "excursion", "trend", "commonality", "wafer_patterns", "distribution", "precedents", "next_steps",
+    "void_trend", "diagnose", "failure_modes", "explain_term",
+)  # fmt: skip
 
 router = APIRouter(prefix="/api", tags=["Questions"], dependencies=VIEWER)
 
@@ -85,15 +89,16 @@ async def run_events(
     workspace: Opened, run: StoredRun, last_event_id: Annotated[int, Header(ge=0)] = 0
 ) -> AsyncIterable[ServerSentEvent]:
     """Server-sent events: a `step` for each step from the first, then one `run` when it has ended."""
-    sent = last_event_id
+    sent, pause = last_event_id, SHORTEST_POLL_SECONDS
     while True:
         for step in (await run_in_threadpool(workspace.runs.steps, run.id))[sent:]:
-            sent += 1
+            sent, pause = sent + 1, SHORTEST_POLL_SECONDS
             yield ServerSentEvent(event="step", id=str(sent), data=step)
         if run.status != "running":
             yield ServerSentEvent(event="run", data=run)
             return
-        await asyncio.sleep(POLL_SECONDS)
+        await asyncio.sleep(pause)
+        pause = min(1.5 * pause, LONGEST_POLL_SECONDS)
         run = await run_in_threadpool(workspace.runs.get, run.id)
 
 
@@ -137,7 +142,4 @@ def list_choices(workspace: Opened) -> Choices:
 def list_examples(workspace: Opened) -> list[str]:
     """Questions that the loaded data can answer."""
     workflows = library(workspace.lab).workflows
-    first = [name for name in _FIRST_EXAMPLES.split() if name in workflows]
-    return example_questions(
-        workspace.lab, [workflows[name] for name in dict.fromkeys([*first, *workflows])], 8
-    )
+    return example_questions(workspace.lab, [workflows[name] for name in _EXAMPLES if name in workflows], 8)

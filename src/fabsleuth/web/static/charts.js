@@ -16,6 +16,7 @@ const library = () =>
 function recoloured(value, key) {
   if (["data", "field", "title", "domain", "sort", "values"].includes(key)) return value;
   if (Array.isArray(value)) return value.map((item) => recoloured(item));
+  if (value?.scheme === "orangered") return { ...value, scheme: undefined, range: ["#333c47", "#c2591b", "#ffc078"], interpolate: "lab" };
   if (value && typeof value === "object") {
     return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, recoloured(item, name)]));
   }
