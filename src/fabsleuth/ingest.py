@@ -20,10 +20,15 @@ def ingest(lab: Lab, paths: Sequence[Path], kind: str | None = None) -> list[Loa
     if kind is not None and kind not in KINDS:
         raise UsageError(f"There is no kind {kind}. Kinds: {', '.join(KINDS)}.")
     found = list(dict.fromkeys(file for path in paths for file in _files(path.expanduser(), lab.root)))
-    results = []
-    for done, file in enumerate(found):
-        lab.progress("Files", done, len(found))
-        results.append(file if isinstance(file, Loaded) else _load_or_explain(lab, file, kind))
+    from fabsleuth.testdata.stdf.workers import load_many
+
+    paths = [file for file in found if isinstance(file, Path)]
+    outcomes = {} if kind else load_many(lab, paths)
+    for path in paths:
+        if path not in outcomes:
+            lab.progress("Files", len(outcomes), len(found))
+            outcomes[path] = _load_or_explain(lab, path, kind)
+    results = [file if isinstance(file, Loaded) else outcomes[file] for file in found]
     lab.progress("Files", len(found), len(found))
     settle(lab, {result.kind for result in results})
     return results

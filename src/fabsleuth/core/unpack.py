@@ -46,11 +46,7 @@ class Member:
 
     @property
     def suffix(self) -> str:
-        """The content's own extension: ".csv" for "a.CSV.gz"."""
-        name = PurePosixPath(self.name.lower())
-        while name.suffix in SUFFIXES:
-            name = name.with_suffix("")
-        return name.suffix
+        return own_suffix(self.name)
 
     def read(self, most: int) -> bytes:
         """The first `most` bytes, or all if there are fewer."""
@@ -60,6 +56,14 @@ class Member:
             if content.tell() == most:
                 break
         return content.getvalue()
+
+
+def own_suffix(name: str) -> str:
+    """The content's own extension: ".csv" for "a.CSV.gz"."""
+    path = PurePosixPath(name.lower())
+    while path.suffix in SUFFIXES:
+        path = path.with_suffix("")
+    return path.suffix
 
 
 def members(path: Path) -> Iterator[Member]:

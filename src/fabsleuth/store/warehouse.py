@@ -58,4 +58,6 @@ def connect(**settings: str) -> duckdb.DuckDBPyConnection:
     closed = ("autoinstall_known_extensions", "autoload_known_extensions", "python_enable_replacements")
     connection = duckdb.connect(config={**dict.fromkeys(closed, "false"), **settings})
     connection.execute("SET enable_progress_bar = false")
+    # The system caches local files already, and a second copy slows a scan of many by a third.
+    connection.execute("SET enable_external_file_cache = false")
     return connection

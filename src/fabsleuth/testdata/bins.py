@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from fabsleuth.core import wording
@@ -9,6 +10,7 @@ from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.core.finding import Row
 from fabsleuth.testdata.cohorts import Cohort
 from fabsleuth.testdata.groupings import Keys, in_order
+from fabsleuth.testdata.selection import FAILING_PARTS
 
 BinKind = Literal["hard", "soft"]
 
@@ -143,17 +145,19 @@ def failing_tests(cohort: Cohort, kind: BinKind = "hard", only: int | None = Non
     `only_fail` counts the dies that fail no other test, `binned_good` those that were still binned good, and
     `explained` (the same in every row) the rejected dies with any failing test in the datalog.
     """
-    return cohort.rows(
-        f"""WITH fails AS (
-                SELECT test_id, part_id, good, bin, count(*) OVER (PARTITION BY part_id) AS tests_failed
-                FROM (SELECT f.test_id, f.part_id, p.passed AS good, p.{kind}_bin AS bin
-                      FROM failures f JOIN counted p ON p.part_id = f.part_id
-                      {"" if only is None else f"WHERE p.{kind}_bin = $bin"})
+    return replace(cohort, table=FAILING_PARTS).rows(
+        f"""WITH failing AS (
+                SELECT failed_tests, passed AS good, {kind}_bin AS bin
+                FROM counted {"" if only is None else f"WHERE {kind}_bin = $bin"}
+            ),
+            fails AS (
+                SELECT unnest(failed_tests) AS test_id, len(failed_tests) AS tests_failed, good, bin
+                FROM failing
             )
             SELECT t.test_id, {TEST_COLUMNS}, count(*) AS dies,
                    count(*) FILTER (WHERE tests_failed = 1) AS only_fail,
                    count(*) FILTER (WHERE good) AS binned_good, mode(bin) AS bin,
-                   (SELECT count(DISTINCT part_id) FROM fails WHERE NOT good) AS explained
+                   (SELECT count(*) FROM failing WHERE NOT good) AS explained
             FROM fails f JOIN tests t ON t.test_id = f.test_id
             GROUP BY t.test_id, t.name, t.number ORDER BY dies DESC, t.number, t.name""",
         bin=only,

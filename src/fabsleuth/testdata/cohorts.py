@@ -33,15 +33,18 @@ _EXTENTS = """
            array_agg(coalesce(lot, '')) FILTER (WHERE rescreens > 0 AND firsts > 0) AS rescreened_lots,
            bool_or(firsts > 0 AND rescreens NOT IN (0, first_fails)) AS partly_rescreened
     FROM (
-        SELECT product, stage, lot, count(*) FILTER (WHERE is_first) AS firsts,
-               count(*) FILTER (WHERE is_final) AS finals,
-               count(*) FILTER (WHERE is_rescreen AND is_final) AS rescreens,
-               count(*) FILTER (WHERE is_first AND NOT passed) AS first_fails,
-               count(DISTINCT wafer_key) AS wafers, any_value(wafer) AS wafer, count(x) > 0 AS placed,
-               count(*) - count(passed) AS unknown, count(*) AS insertions,
-               min(file) FILTER (WHERE lot IS NULL) AS file,
-               count(DISTINCT file) FILTER (WHERE lot IS NULL) AS files
-        FROM parts GROUP BY product, stage, lot
+        SELECT product, stage, lot, sum(firsts) AS firsts, sum(finals) AS finals, sum(rescreens) AS rescreens,
+               sum(first_fails) AS first_fails, count(DISTINCT wafer_key) AS wafers, min(wafer) AS wafer,
+               sum(placed) > 0 AS placed, sum(unknown) AS unknown, sum(insertions) AS insertions,
+               min(file) AS file, count(DISTINCT file) AS files
+        FROM (
+            SELECT product, stage, lot, wafer_key, CASE WHEN lot IS NULL THEN file END AS file,
+                   count_if(is_first) AS firsts, count_if(is_final) AS finals,
+                   count_if(is_rescreen AND is_final) AS rescreens,
+                   count_if(is_first AND NOT coalesce(passed, true)) AS first_fails, count(x) AS placed,
+                   any_value(wafer) AS wafer, count(*) - count(passed) AS unknown, count(*) AS insertions
+            FROM parts GROUP BY 1, 2, 3, 4, 5
+        ) GROUP BY product, stage, lot
     ) GROUP BY product, stage ORDER BY firsts DESC, stage DESC, product
 """
 
@@ -57,6 +60,7 @@ class Cohort:
         noun: "die" or "unit".
         first_pass: Whether `counted` holds first insertions rather than final ones.
         rescreened_lots: Lots whose failing parts, having no identity, were tested again as new parts.
+        table: The selection's table that its parts are taken from.
     """
 
     selection: Selection
@@ -71,6 +75,7 @@ class Cohort:
     caveats: Sequence[str] = ()
     any_judged: bool = True
     only_judged: bool = False
+    table: str = "parts"
 
     def judged(self) -> Cohort:
         """The parts that are known to have passed or failed."""
@@ -105,7 +110,7 @@ class Cohort:
         only = "AND stage = $stage" * bool(self.stage) + " AND passed IS NOT NULL" * self.only_judged
         return with_tables(
             f"""cohort AS NOT MATERIALIZED (
-                    SELECT * FROM parts WHERE product IS NOT DISTINCT FROM $product {only}),
+                    SELECT * FROM {self.table} WHERE product IS NOT DISTINCT FROM $product {only}),
                 counted AS NOT MATERIALIZED (SELECT * FROM cohort WHERE {counted})""",
             sql,
         )

@@ -1,5 +1,5 @@
 -- Merges the insertions of whole lots into units. Nothing here depends on the order of loading.
-WITH insertions AS NOT MATERIALIZED $insertions,
+WITH insertions AS $kept $insertions,
 -- A pass is what one file holds of a run: one wafer, or one lot at final test, at one stage.
 passes AS (
     SELECT datalog_id, lot_key, product, stage, wafer_key, retest,

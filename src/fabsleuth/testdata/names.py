@@ -1,8 +1,11 @@
 """One spelling for the names that testers and people write in several ways."""
 
 import re
+from collections import Counter
+from collections.abc import Collection
 
 _WAFER_NUMBER = re.compile(r"(?:WAFER|WFR|WF|W|SLOT)?[\s_#.-]*0*(\d+)(?:\.0+)?")
+_NUMBER_IN_SCRIBE = re.compile(r"[-_. W](\d\d?)(?:-?[A-H][0-7])?$")
 _TEMPERATURE = re.compile(r"([+-]?\d+(?:[.,]\d*)?)\s*(?:°|º|DEG(?:REES?)?\.?)?\s*([CFK]?)")
 
 
@@ -25,6 +28,25 @@ def wafer_key(text: str, lot: str | None = None) -> str:
                 return match[1]
     match = _WAFER_NUMBER.fullmatch(name)
     return match[1] if match else name
+
+
+def wafer_number(key: str) -> str:
+    """ "Q4RA40-18" and, with its two check characters, "Q4RA40-18C5" give "18". Other keys stay whole."""
+    match = _NUMBER_IN_SCRIBE.search(key)
+    return str(int(match[1])) if match else key
+
+
+def same_wafers(keys: Collection[str], others: Collection[str]) -> dict[str, str]:
+    """For two lists of one lot's wafers: which of `others` each key is, where one is a scribe id and the
+    other its number. Two scribes that end in one number, as in a merged lot, match nothing.
+    """
+    ours, theirs = (Counter(map(wafer_number, set(names))) for names in (keys, others))
+    other_of = {wafer_number(other): other for other in others}
+    return {
+        key: other_of[number]
+        for key in keys
+        if ours[number := wafer_number(key)] == theirs[number] == 1 and number in (key, other_of[number])
+    }
 
 
 def celsius(text: str | float | None) -> float | None:

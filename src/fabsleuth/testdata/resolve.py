@@ -12,7 +12,7 @@ from fabsleuth.core.errors import UnknownName
 from fabsleuth.core.wording import listing, unknown
 from fabsleuth.store.tables.warehouse import datalogs, setups
 from fabsleuth.store.warehouse import literal
-from fabsleuth.testdata.names import lot_key, wafer_key
+from fabsleuth.testdata.names import lot_key, wafer_key, wafer_number
 from fabsleuth.testdata.scope import Scope
 from fabsleuth.testdata.warehouse import among, stored_list
 
@@ -134,7 +134,7 @@ def _wafers(connection: sa.Connection, resolved: Resolved) -> None:
         keys = {of_lot: wafer_key(name, of_lot) for of_lot in {row.lot for row in known}}
         found = [row for row in known if row.wafer_key == keys[row.lot]]
         others = {row.lot_key for row in known} - {row.lot_key for row in found}
-        found += [r for r in known if r.lot_key in others and _number_in_scribe(r.wafer_key) == keys[r.lot]]
+        found += [r for r in known if r.lot_key in others and wafer_number(r.wafer_key) == keys[r.lot]]
         if not found:
             if lot_name and not lot:
                 _lot(connection, lot_name)
@@ -152,12 +152,6 @@ def _wafers(connection: sa.Connection, resolved: Resolved) -> None:
     resolved.manifest.append(sa.tuple_(setups.c.lot_key, setups.c.wafer_key).in_(pairs))
     terms = (f"wafer_key = {literal(wafer)} AND {among('lot_key', lots)}" for wafer, lots in chosen.items())
     resolved.parts.append(f"({' OR '.join(terms)})")
-
-
-def _number_in_scribe(key: str) -> str | None:
-    """ "Q4RA40-18" and, with its two check characters, "Q4RA40-18C5" give "18"."""
-    match = re.search(r"[-_. W](\d\d?)(?:-?[A-H][0-7])?$", key)
-    return str(int(match[1])) if match else None
 
 
 def _stage(connection: sa.Connection, resolved: Resolved, text: str) -> None:

@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 TABLES = ("parts", "failures", "tests", "results", "datalog_text")
+# The parts that failed a test, with the list `failed_tests`. It saves joining `failures` to all parts.
+FAILING_PARTS = "failing_parts"
+_OF_PARTS = ("parts", "failures", FAILING_PARTS)
 MOST_SOURCES = 25
 
 
@@ -139,7 +142,7 @@ class Selection:
 
         if table == "tests":
             return pa.Table.from_pylist(self.tests, schema.TESTS)
-        if table in ("parts", "failures"):
+        if table in _OF_PARTS:
             loose = f"SELECT * FROM {merged}" if merged else self._loose
             queries = [*self._packed, *([loose] if self._loose else [])] or [
                 warehouse.merged(schema.no_parts())
@@ -148,7 +151,8 @@ class Selection:
             if table == "parts":
                 return f"SELECT * EXCLUDE (failed_tests, lot_key, datalog_id) FROM {rows}"
             positions = "unnest(failed_tests) AS test_id, generate_subscripts(failed_tests, 1) AS position"
-            return f"SELECT part_id, {positions} FROM {rows}"
+            columns = "*" if table == FAILING_PARTS else f"part_id, {positions}"
+            return f"SELECT {columns} FROM {rows} AND len(failed_tests) > 0"
         if table == "datalog_text":
             keys = [key for key, _, has_text in self.files if has_text]
             return f"SELECT * FROM {self._folder.scan('text', keys)}" if keys else schema.TEXT.empty_table()
@@ -169,7 +173,7 @@ class Selection:
             words = set(re.findall(r"\w+", sql.lower()))
             if "results" in words and not self._whole_files:
                 words.add("parts")
-            for table in TABLES:
+            for table in (*TABLES, FAILING_PARTS):
                 if table in words:
                     self._define(table)
             return fetch(
@@ -179,7 +183,7 @@ class Selection:
     def _define(self, table: str) -> None:
         if table in self._defined:
             return
-        if table in ("parts", "failures") and self._loose:
+        if table in _OF_PARTS and self._loose:
             self._cursor.execute(f"CREATE TEMP TABLE IF NOT EXISTS merged_parts AS {self._loose}")
         definition = self.definition(table, "merged_parts")
         if isinstance(definition, str):

@@ -25,6 +25,7 @@ MOST_LOOSE_FILES = 16
 MOST_LOOSE_PARTS = 200_000
 PACK_PARTS = 500_000
 PACK_FILES = 2_000
+_MOST_PARTS_IN_MEMORY = 120_000
 _PACK_FORMAT = "FORMAT parquet, ROW_GROUP_SIZE 65536"
 _PACKING = {"memory_limit": "200MB", "threads": "2"}
 
@@ -65,9 +66,11 @@ def among(column: str, values: Iterable[str | int | float]) -> str:
     return f"{column} IN ({', '.join(literal(v) if isinstance(v, str) else repr(v) for v in values)})"
 
 
-def merged(insertions: str) -> str:
-    """SQL for the parts of a relation of insertions, with their retests merged."""
-    return _merge().substitute(insertions=insertions)
+def merged(insertions: str, size: int = 0) -> str:
+    """SQL for the parts of a relation of `size` insertions, with their retests merged."""
+    # The merge reads its files three times, unless they are few enough to keep in memory.
+    kept = "MATERIALIZED" if size <= _MOST_PARTS_IN_MEMORY else "NOT MATERIALIZED"
+    return _merge().substitute(insertions=insertions, kept=kept)
 
 
 @cache
@@ -78,26 +81,31 @@ def _merge() -> Template:
 def lot_parts(
     connection: sa.Connection, folder: Folder, lots: Collection[StoredLot]
 ) -> tuple[list[str], str]:
-    """SQL for these lots' parts: a query for each pack, and one (or "") for the lots in none."""
-    packs: dict[str, list[str]] = defaultdict(list)
+    """SQL for these lots' parts: queries on packs, and one (or "") for the lots in none."""
+    packs: dict[str, list[StoredLot]] = defaultdict(list)
     for lot in lots:
         if lot.pack:
-            packs[lot.pack].append(lot.key)
-    packed = [
-        f"SELECT * FROM {folder.scan('packs', [pack])} WHERE {among('lot_key', keys)}"
-        for pack, keys in packs.items()
+            packs[lot.pack].append(lot)
+    # A pack's name ends in its number of rows. Those that are wanted whole need no filter.
+    whole = [pack for pack, held in packs.items() if pack.endswith(f"-{sum(lot.parts for lot in held)}")]
+    packed = [f"SELECT * FROM {folder.scan('packs', whole)}"] if whole else []
+    packed += [
+        f"SELECT * FROM {folder.scan('packs', [pack])} WHERE {among('lot_key', (lot.key for lot in held))}"
+        for pack, held in packs.items()
+        if pack not in whole
     ]
     loose = [lot for lot in lots if not lot.pack]
     return packed, merged_lots(connection, folder, loose) if loose else ""
 
 
 def merged_lots(
-    connection: sa.Connection, folder: Folder, lots: Iterable[StoredLot], filters: Sequence[str] = ()
+    connection: sa.Connection, folder: Folder, lots: Collection[StoredLot], filters: Sequence[str] = ()
 ) -> str:
     """SQL that merges these lots from their datalogs' own files, as if only `filters` had been loaded."""
     keys = [lot.key for lot in lots]
     files = folder.scan("parts", sorted({datalog for _, datalog in _setups_of(connection, keys)}))
-    return merged(f"(SELECT * FROM {files} WHERE {' AND '.join([among('lot_key', keys), *filters])})")
+    where = " AND ".join([among("lot_key", keys), *filters])
+    return merged(f"(SELECT * FROM {files} WHERE {where})", sum(lot.parts for lot in lots))
 
 
 def _setups_of(connection: sa.Connection, keys: Sequence[str]) -> Iterator[tuple[int, int]]:
@@ -159,7 +167,7 @@ def _pack(lab: Lab, folder: Folder, keys: Collection[str]) -> None:
         ]
     if not marks:
         return
-    pack = uuid.uuid4().hex
+    pack = f"{uuid.uuid4().hex}-{sum(lot.parts for lot in lots)}"
     rows = " UNION ALL ".join(f"({query})" for query in [*packed, loose] if query)
     # In lot order, a query for one lot reads only its row groups.
     order = "ORDER BY lot_key" if len(lots) > 1 else ""

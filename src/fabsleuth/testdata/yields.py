@@ -48,10 +48,9 @@ def yields(data: Selection | Cohort, by: Sequence[str]) -> list[Row]:
         FROM (
             SELECT {inner}, CASE WHEN NOT (is_first AND is_final OR is_rescreen) THEN unit_id END AS retested,
                    min(wafer) AS wafer, min(tested_at) AS tested_at, max_by(passed, insertion) AS last_passed,
-                   count(*) FILTER (WHERE is_first) AS firsts,
-                   count(*) FILTER (WHERE passed AND is_final) AS passes,
-                   count(*) FILTER (WHERE is_first AND passed) AS first_passes,
-                   count(*) FILTER (WHERE is_rescreen AND is_final) AS rescreens
+                   count_if(is_first) AS firsts, count_if(passed AND is_final) AS passes,
+                   count_if(is_first AND passed) AS first_passes,
+                   count_if(is_rescreen AND is_final) AS rescreens
             FROM {source} WHERE passed IS NOT NULL GROUP BY {keys.group}, retested
         ) GROUP BY {", ".join(groups)}
     """)

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from fabsleuth.core.errors import CannotAnswer
+from fabsleuth.testdata import context
 from fabsleuth.testdata.etest.medians import column_quantiles
 
 
@@ -140,3 +141,14 @@ def test_sort_against_final(desk):
     [agreement] = [row for row in finding.rows if "rho" in row]
     assert agreement["rho"] == pytest.approx(stats.spearmanr(iddq, later).statistic)
     assert agreement["median_shift"] == pytest.approx(np.median(later - iddq))
+
+
+def test_scribe_ids_join_wafer_numbers_unless_two_end_alike(desk):
+    scribes = ["Q4RA40-18", "Q4RA40-07C5", "Q4RA40-03", "Q9ZZ11-03"]
+    desk.load(table("Lot,Wafer,X,Y,Bin", [("S1", scribe, 1, 1, 1) for scribe in scribes]), "sort.csv")
+    desk.load(table("Lot,Wafer,Site,VTH", [("F1", n, 1, n) for n in (18, 7, 3)]), "pcm.csv", "etest")
+    desk.load("Parent,Child\nF1,S1", "family.csv")
+    rows = context.etest(desk.lab, ["S1"]).to_pylist()
+    assert {row["wafer_key"]: row["value"] for row in rows} == {"Q4RA40-18": 18, "Q4RA40-07C5": 7, "3": 3}
+    for name in ("18", "Q4RA40-18"):
+        assert "18" in desk.tool("etest_summary", lots=["S1"], wafers=[name], parameter="VTH").summary

@@ -60,16 +60,16 @@ LotRecords = Need(
 
 def etest(lab: Lab, lots: Iterable[str] | None = None) -> pa.Table:
     """lot, wafer_key, site, parameter, value, low, high, unit, time, product, recorded_lot; in base units."""
-    from fabsleuth.testdata.context import limits, lineage
+    from fabsleuth.testdata.context import limits, lineage, scribes
 
-    return limits.applied_to_etest(lab, lineage.inherited(lab, "etest", lots))
+    return scribes.as_tested(lab, limits.applied_to_etest(lab, lineage.inherited(lab, "etest", lots)))
 
 
 def history(lab: Lab, lots: Iterable[str] | None = None) -> pa.Table:
     """lot, wafer_key (NULL for the whole lot), step, tool, chamber, time, recorded_lot."""
-    from fabsleuth.testdata.context import lineage
+    from fabsleuth.testdata.context import lineage, scribes
 
-    return lineage.inherited(lab, "history", lots)
+    return scribes.as_tested(lab, lineage.inherited(lab, "history", lots))
 
 
 def changes(lab: Lab) -> pa.Table:
@@ -88,7 +88,7 @@ def genealogy(lab: Lab) -> pa.Table:
 
 def chip_ids(lab: Lab, ids: Iterable[str] | None = None) -> pa.Table:
     """chip_id, lot, wafer_key, x, y, later_lot. `ids` may be in any letter case."""
-    from fabsleuth.testdata.context import store
+    from fabsleuth.testdata.context import scribes, store
 
-    table = store.current(lab, "chip_ids")
+    table = scribes.as_tested(lab, store.current(lab, "chip_ids"))
     return table if ids is None else store.matching(table, "chip_id", ids)

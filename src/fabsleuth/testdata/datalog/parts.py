@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,10 @@ class Parts:
     def __len__(self) -> int:
         return len(self.number)
 
+    def where(self, keep: NDArray[np.bool_]) -> "Parts":
+        columns = {name: values.filter(arrays.column(keep)) for name, values in self.columns.items()}
+        return Parts(self.number[keep], self.setups, self.setup[keep], self.supersedes[keep], columns)
+
     def integers(self, name: str, missing: int = -1) -> NDArray[np.int64]:
         given = self.columns.get(name)
         return np.full(len(self), missing) if given is None else arrays.numbers(given, missing)
@@ -92,8 +97,10 @@ class Parts:
 
 def _groups(keys: NDArray[Any]) -> Iterator[tuple[int, NDArray[np.intp]]]:
     order = np.argsort(keys, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-        yield int(keys[rows[0]]), rows
+    ordered = keys[order]
+    starts = (ordered[1:] != ordered[:-1]).nonzero()[0] + 1
+    for start, end in pairwise([0, *starts.tolist(), len(keys)]):
+        yield int(ordered[start]), order[start:end]
 
 
 def describe(setup: Setup, file: str, digest: str) -> Row:

@@ -25,7 +25,7 @@ from fabsleuth.store.sources import add_source, remove_source
 from fabsleuth.store.tables.sources import sources
 from fabsleuth.store.tables.warehouse import datalog_lists, datalogs, setups
 from fabsleuth.store.warehouse import Folder
-from fabsleuth.testdata.datalog import arrays, schema
+from fabsleuth.testdata.datalog import arrays, copies, schema
 from fabsleuth.testdata.datalog.parts import Parts, describe, manifest_rows, parts_tables
 from fabsleuth.testdata.datalog.registry import Registry, TestIdentity
 
@@ -67,7 +67,7 @@ def already_loaded(lab: Lab, member: Member, kind: str, head: bytes) -> Loaded |
     return _unchanged(member, kind, same) if same else None
 
 
-def _unchanged(member: Member, kind: str, other: Relative, relation: str = "as") -> Loaded:
+def _unchanged(member: Member, kind: str, other: Relative | copies.Suspect, relation: str = "as") -> Loaded:
     message = f"Already loaded {relation} {other.name}."
     return Loaded(path=str(member.path), kind=kind, status="unchanged", message=message)
 
@@ -107,7 +107,9 @@ class DatalogWriter:
                         self._folder.path(table, self.id).unlink(missing_ok=True)
 
     def progress(self) -> None:
-        self.lab.progress(self.member.name, *self.member.position())
+        done, size = self.member.position()
+        if done < size:
+            self.lab.progress(self.member.name, done, size)
 
     def test_ids(self, tests: Sequence[TestIdentity]) -> NDArray[np.int32]:
         ids = self.lab.shared(Registry).ids(tests)
@@ -166,7 +168,10 @@ class DatalogWriter:
         damaged: bool,
         on_record: OnRecord | None = None,
     ) -> Loaded:
-        """Make the datalog count, unless it is part of one that does. It replaces those it grew from."""
+        """Make the datalog count, unless it is part of one that does. It replaces those it grew from.
+
+        Of two copies that differ by damage, the one with more parts counts, or else the sound one.
+        """
         if parts.number.max() >= schema.PART_IDS_PER_DATALOG:
             raise InputError(f"{self.member.name} has over {schema.PART_IDS_PER_DATALOG:,} parts. Split it.")
         described = [describe(setup, self.member.name, content.digest) for setup in parts.setups]
@@ -182,28 +187,42 @@ class DatalogWriter:
         self._wait(0)
         for file in self._files.values():
             file.close()
-        examined: dict[int, bool] = {}
+        has_gaps = any(note.startswith(copies.DAMAGED) for note in notes)
+        starts: dict[int, bool] = {}
+        surplus: dict[int, int | None] = {}
         while True:
             with self.lab.database.write() as connection:
                 relatives = fingerprint.relatives(connection, content.head)
+                grown = [other for other in relatives if starts.get(other.datalog_id)]
+                if whole := next((other for other in grown if other.size >= content.size), None):
+                    relation = "as" if whole.size == content.size else "as the start of"
+                    return _unchanged(self.member, self.kind, whole, relation)
+                suspects = copies.suspects(connection, rows, has_gaps)
+                suspects = [other for other in suspects if not starts.get(other.datalog_id)]
                 # Comparing reads files, which is too slow to do while holding the lock.
-                unexamined = [other for other in relatives if other.datalog_id not in examined]
-                if not unexamined:
-                    same = [other for other in relatives if examined[other.datalog_id]]
-                    if whole := next((other for other in same if other.size >= content.size), None):
-                        relation = "as" if whole.size == content.size else "as the start of"
-                        return _unchanged(self.member, self.kind, whole, relation)
+                new_relatives = [other for other in relatives if other.datalog_id not in starts]
+                new_suspects = [other.datalog_id for other in suspects if other.datalog_id not in surplus]
+                if not new_relatives and not new_suspects:
+                    poorer = [other for other in suspects if surplus[other.datalog_id] is not None]
+                    for copy in poorer:
+                        if (surplus[copy.datalog_id] or 0, copy.damaged) <= (0, has_gaps):
+                            return _unchanged(self.member, self.kind, copy, "from another copy,")
                     sentences = [self._summary(rows), *notes]
-                    sentences += [f"It replaces {other.name}, from which it grew." for other in same]
+                    sentences += [f"It replaces {other.name}, from which it grew." for other in grown]
+                    sentences += [f"It replaces {other.name}, a poorer copy of it." for other in poorer]
                     message = " ".join(sentences)
-                    self._retire(connection, same)
+                    self._retire(connection, [*grown, *poorer])
                     source_id = self._record(connection, content, rows, lists, message)
                     if on_record:
                         on_record(connection, source_id)
                     break
-            examined |= {other.datalog_id: self._one_starts_the_other(other, content) for other in unexamined}
+            starts |= {
+                other.datalog_id: self._one_starts_the_other(other, content) for other in new_relatives
+            }
+            if not new_relatives:
+                surplus |= {other: copies.surplus(self._folder, self.id, other) for other in new_suspects}
         self._committed = True
-        status: LoadStatus = "replaced" if same else "salvaged" if damaged else "added"
+        status: LoadStatus = "replaced" if grown or poorer else "salvaged" if damaged else "added"
         return Loaded(path=str(self.member.path), kind=self.kind, status=status, message=message)
 
     def _file(self, table: str, columns: pa.Schema = _RESULTS) -> pq.ParquetWriter:
@@ -247,7 +266,7 @@ class DatalogWriter:
         with pq.ParquetFile(self._folder.path("parts", datalog_id)) as file:
             return file.read(_COMPARED)
 
-    def _retire(self, connection: sa.Connection, replaced: Sequence[Relative]) -> None:
+    def _retire(self, connection: sa.Connection, replaced: Sequence[Relative | copies.Suspect]) -> None:
         for other in replaced:
             remove_source(connection, other.source_id)
             for table in TABLES:

@@ -14,7 +14,7 @@ from fabsleuth.lab import Lab
 from fabsleuth.store.tables.warehouse import setups
 from fabsleuth.testdata import context
 from fabsleuth.testdata.etest.medians import Medians, by_group, column_medians, earliest, robust_sigmas
-from fabsleuth.testdata.names import lot_key, wafer_key
+from fabsleuth.testdata.names import lot_key, same_wafers, wafer_key
 from fabsleuth.testdata.scope import Scope
 from fabsleuth.testdata.selection import select
 from fabsleuth.testdata.settings import AnalysisSettings
@@ -185,14 +185,20 @@ def _in_scope(
 
 def _recorded(lab: Lab, lots: list[str], strict: bool) -> set[tuple[str, str | None]]:
     """Where the e-test of these lots was recorded."""
-    rows = context.etest(lab, lots).group_by(["lot", "recorded_lot", "wafer_key"]).aggregate([]).to_pylist()
+    from fabsleuth.testdata.context import lineage, scribes
+
+    places = (
+        lineage.inherited(lab, "etest", lots).group_by(["lot", "recorded_lot", "wafer_key"]).aggregate([])
+    )
+    rows = places.to_pylist()
     covered = {row["lot"] for row in rows}
     if strict and (missing := next((lot for lot in lots if lot not in covered), None)):
         nearest = wording.listing(wording.nearest(missing, context.names(lab, "etest").lots))
         raise CannotAnswer(
             f"No e-test is loaded for lot {missing}, or for a lot that it came from. Nearest: {nearest}."
         )
-    return {(row["recorded_lot"], row["wafer_key"]) for row in rows}
+    recorded = scribes.as_tested(lab, places.drop_columns("lot").rename_columns({"recorded_lot": "lot"}))
+    return {(row["lot"], row["wafer_key"]) for row in recorded.to_pylist()}
 
 
 def _wafer_rows(lab: Lab, medians: Medians, rows: list[int], text: str) -> list[int]:
@@ -201,7 +207,11 @@ def _wafer_rows(lab: Lab, medians: Medians, rows: list[int], text: str) -> list[
     candidates = [
         (row, medians.wafers[row]) for row in rows if lots is None or medians.wafers[row]["lot"] in lots
     ]
-    found = [row for row, wafer in candidates if wafer["wafer_key"] == wafer_key(name, lot or wafer["lot"])]
+    found = [
+        row
+        for row, wafer in candidates
+        if same_wafers([wafer["wafer_key"] or ""], [wafer_key(name, lot or wafer["lot"])])
+    ]
     if not found:
         known = sorted({wafer["wafer_key"] or "" for _, wafer in candidates})
         raise CannotAnswer(wording.unknown("e-test for wafer", text, known))

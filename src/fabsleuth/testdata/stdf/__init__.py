@@ -11,7 +11,7 @@ from fabsleuth.store.fingerprint import HEAD_BYTES
 from fabsleuth.testdata.stdf.records import byte_order
 from fabsleuth.testdata.stdf.stream import order_past_damage
 
-_SUFFIXES = (".stdf", ".std")
+SUFFIXES = (".stdf", ".std")
 _GRAVEST_FIRST: list[LoadStatus] = ["failed", "salvaged", "replaced", "added", "unchanged", "skipped"]
 
 
@@ -31,7 +31,7 @@ def load_member(lab: Lab, member: Member, kind: str = "stdf") -> Loaded | None:
         raise InputError(f"{member.name} is STDF version {head[5]}. Only V4 and V4-2007 can be read.")
     if order is None:
         is_atdf = b"FAR:" in head.replace(b"\0", b"")
-        if member.suffix not in _SUFFIXES or is_atdf:
+        if member.suffix not in SUFFIXES or is_atdf:
             return None
         order = order_past_damage(member.read(PIECE_BYTES))
         if order is None:

@@ -58,6 +58,7 @@ class _Wafer:
     started: int | None = None
     finished: int | None = None
     beyond: int | None = None
+    gap: int | None = None
 
 
 @dataclass
@@ -78,7 +79,7 @@ class Headers:
     def __init__(self, order: Order) -> None:
         self.order = order
         self.closed = False
-        self.counted = 0
+        self._counts = dict.fromkeys(["lot", "sites", "wafers"], 0)
         self.notes: list[str] = []
         self._lots = [_Lot(0, records.decode(MIR, b"", order))]
         self._numbers = array("i")
@@ -90,6 +91,16 @@ class Headers:
 
     def __len__(self) -> int:
         return len(self._numbers)
+
+    @property
+    def counted(self) -> int:
+        """The parts that the file's own summary counts, or 0 if it has none."""
+        return next(filter(None, self._counts.values()), 0) if self.closed else 0
+
+    def add_gap(self) -> None:
+        for wafer in self._lots[-1].wafers:
+            if wafer.beyond is None:
+                wafer.gap = len(self)
 
     def add_part(self, number: int, body: bytes) -> None:
         self._numbers.append(number)
@@ -104,6 +115,9 @@ class Headers:
 
     def add(self, code: int, fields: Fields) -> None:
         lot = self._lots[-1]
+        if code in (PCR, WRR) and fields["parts"] not in (None, _NO_COUNT):
+            scope = "wafers" if code == WRR else "lot" if fields["head"] == _ALL_HEADS else "sites"
+            self._counts[scope] += fields["parts"]
         if code == MIR:
             if self.closed or (len(self) > lot.first and lot.mir["lot"] != fields["lot"]):
                 self._lots.append(_Lot(len(self), fields))
@@ -112,8 +126,6 @@ class Headers:
             self.closed = False
         elif code == MRR:
             self.closed, lot.finished = True, fields["finish_time"]
-        elif code == PCR and fields["head"] == _ALL_HEADS and fields["parts"] not in (None, _NO_COUNT):
-            self.counted += fields["parts"]
         elif code == RDR and fields["bins"] and not lot.mir["retest"]:
             lot.mir["retest"] = "Y"
         elif code == SDR:
@@ -138,6 +150,9 @@ class Headers:
                 wafer.beyond = len(self)
             lot.wafers.append(_Wafer(fields["head"], len(self), fields["wafer"], fields["time"]))
             return
+        if wafer and wafer.beyond is None and wafer.gap is not None and wafer.name:
+            # The gap hid this wafer's end and the start of the one that ends here.
+            wafer.beyond = wafer.gap if fields["wafer"] not in ("", wafer.name) else None
         if wafer is None or wafer.beyond is not None:
             wafer = _Wafer(fields["head"], (wafer.beyond or 0) if wafer else lot.first)
             lot.wafers.append(wafer)
@@ -211,8 +226,9 @@ class Headers:
 
 
 def _distinct(keys: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """`np.unique` with its inverse, in a fraction of the memory."""
-    found = np.unique(keys)
+    """`np.unique` with its inverse, in a fraction of the memory and without importing `numpy.ma`."""
+    ordered = np.sort(keys)
+    found = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
     return found, np.searchsorted(found, keys).astype(np.int32)
 
 

@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 
 from fabsleuth.testdata.stdf.layout import (
     BUCKETS,
+    DOUBTED,
     DROPPED,
     KEPT,
     MARK,
@@ -154,23 +155,24 @@ def scan(  # type: ignore[no-untyped-def]
                 fates[site.part] = DROPPED
                 state.unclosed += site.announced
                 state.strays += 0 if site.announced or site.broken else site.executed
-            site.open = site.broken = False
+            site.open = site.broken = site.doubted = False
         if not site.open:
             site.open, site.announced, site.padded = True, code == PIR, False
             site.part, site.records, site.executed, site.test = state.parts, 0, 0, 0
             state.parts += 1
         if code == PRR:
             counted = body + 5 <= end and _u2(data, body + 3, big) == site.records
-            if site.broken or (site.padded and state.counts_hold and not counted):
+            proven, disproven = counted and state.counts_hold >= 0, not counted and state.counts_hold > 0
+            if (site.broken and not proven) or (site.padded and disproven):
                 fates[site.part] = DROPPED
                 state.broken += 1
             else:
-                fates[site.part] = KEPT
-                state.counts_hold = counted
+                fates[site.part] = DOUBTED if site.doubted else KEPT
+                state.counts_hold = 1 if counted else -1
                 mark = marks[state.marks]
                 mark.code, mark.start, mark.end, mark.number = code, body, end, site.part
                 state.marks += 1
-            site.open = site.broken = False
+            site.open = site.broken = site.doubted = False
         if not is_result:
             continue
 

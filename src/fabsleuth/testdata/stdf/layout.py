@@ -11,8 +11,8 @@ from fabsleuth.testdata.stdf.records import DECODED, LENGTHS, LONGEST_RECORD, ST
 
 # Why the loop stopped.
 NEEDS_DATA, NEEDS_ROOM, SUSPECT = range(3)
-# A part's fate.
-OPEN, KEPT, DROPPED = range(3)
+# A part's fate. A doubted part seems whole despite damage, and the file's summary decides.
+OPEN, KEPT, DROPPED, DOUBTED = range(4)
 # Marks that are not records.
 NEW_TEST, NEW_UNIT = -1, -2
 # A pin is a PMR index, this, or this less its position (from 1) among the record's values.
@@ -29,10 +29,11 @@ def _fields(**names_by_type: str) -> np.dtype[Any]:
 
 
 # `at` is the next record. `rows` to `lots` count what is in use; `unclosed` to `broken`, what was dropped.
-# `counts_hold` says that the last PRR's NUM_TEST was the number of its part's result records.
-STATE = _fields(int64="at rows marks tests sites parts pins lots unclosed strays broken", bool="counts_hold")
-# A head and site. Its part is `announced` by a PIR, `broken` by damage, or `padded` by a run of zeros.
-SITE = _fields(int64="part records executed test", bool="open announced broken padded")
+# `counts_hold` is 1 if the last PRR's NUM_TEST was the number of its part's result records, and -1 if not.
+STATE = _fields(int64="at rows marks tests sites parts pins lots unclosed strays broken counts_hold")
+# A head and site. Its part is `announced` by a PIR, `broken` by a gap that may hide its records, `padded`
+# by one that seems to hide none, and `doubted` if a gap is long enough to hide its end.
+SITE = _fields(int64="part records executed test", bool="open announced broken padded doubted")
 # Tests are chained in two hash tables, by name and by number. Those of one number are a family.
 TEST = _fields(
     int64="key family_key",
@@ -109,13 +110,16 @@ class Arrays:
         """Remove and return the results of closed parts. An open part's wait, as it may never close."""
         rows = int(self.state["rows"])
         integers, reals = self.integers[:, :rows], self.reals[:, :rows]
-        fate = self.fates.take(integers[0])
-        unkept = np.flatnonzero(fate != KEPT)
-        cut = int(unkept[0]) if unkept.size else rows
+        # Parts are numbered as they open, so the rows before the first unkept part's need no look.
+        oldest = int(integers[0].min(initial=self.state["parts"]))
+        kept = np.append(self.fates[oldest : self.state["parts"]] == KEPT, False)
+        later = integers[0] >= oldest + int(kept.argmin())
+        cut = int(later.argmax()) if later.any() else rows
         taken: Any = slice(cut)
         waiting: Any = slice(cut, rows)
         if cut * 2 < rows:
-            taken, waiting = fate == KEPT, fate == OPEN
+            fate = self.fates.take(integers[0])
+            taken, waiting = fate == KEPT, (fate == OPEN) | (fate == DOUBTED)
         left = integers[:, waiting]
         self.state["rows"] = size = left.shape[1]
         room = max(BATCH_ROWS, 2 * size + LONGEST_RECORD + 1)

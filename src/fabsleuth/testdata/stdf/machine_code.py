@@ -15,12 +15,21 @@ import llvmlite.binding as llvm
 import platformdirs
 import xxhash
 
+from fabsleuth.core.errors import Unavailable
 from fabsleuth.store.artifacts import whole_file
 
 _SOURCES = ("kernel.py", "layout.py", "records.py", "machine_code.py")
 _NAME = "fabsleuth_scan"
 _ARGUMENTS = 14
 _DIGEST_BYTES = 16
+
+
+def _sources() -> bytes:
+    return b"".join(Path(__file__).with_name(name).read_bytes() for name in _SOURCES)
+
+
+# An upgrade can change the files under a running server, whose arrays keep the layout that it imported.
+_IMPORTED = _sources()
 
 
 @cache
@@ -30,12 +39,13 @@ def compiled_scan() -> Callable[..., int]:
     triple = llvm.get_process_triple()
     # With no processor named, the code runs on every machine that may share the cache.
     machine = llvm.Target.from_triple(triple).create_target_machine(opt=3, jit=True)
-    sources = b"".join(Path(__file__).with_name(name).read_bytes() for name in _SOURCES)
-    key = xxhash.xxh3_128_hexdigest(f"{triple} {llvmlite.__version__}".encode() + sources)
+    key = xxhash.xxh3_128_hexdigest(f"{triple} {llvmlite.__version__}".encode() + _IMPORTED)
     folders = (Path(__file__).with_name("__pycache__"), platformdirs.user_cache_path("fabsleuth"))
     paths = [folder / f"stdf-scan-{key}.bin" for folder in folders]
     code = next(filter(None, map(_stored, paths)), None)
     if code is None:
+        if _sources() != _IMPORTED:
+            raise Unavailable("fabsleuth was upgraded while it ran. Start it again to load STDF.")
         compiled, code = _compile(machine)
         if code is None:
             return lambda *addresses: compiled.ctypes(*addresses)
@@ -50,10 +60,15 @@ def compiled_scan() -> Callable[..., int]:
     return function  # type: ignore[no-any-return]
 
 
+def _seal(path: Path, code: bytes) -> bytes:
+    """A digest that fails if the code is damaged, or was made for another name and so another machine."""
+    return xxhash.xxh3_128_digest(path.name.encode() + code)
+
+
 def _stored(path: Path) -> bytes | None:
     with suppress(OSError):
         content = path.read_bytes()
-        if content[:_DIGEST_BYTES] == xxhash.xxh3_128_digest(content[_DIGEST_BYTES:]):
+        if content[:_DIGEST_BYTES] == _seal(path, content[_DIGEST_BYTES:]):
             return content[_DIGEST_BYTES:]
     return None
 
@@ -63,7 +78,7 @@ def _store(code: bytes, paths: list[Path]) -> None:
     for path in paths:
         with suppress(OSError):
             with whole_file(path) as partial:
-                partial.write_bytes(xxhash.xxh3_128_digest(code) + code)
+                partial.write_bytes(_seal(path, code) + code)
             return
 
 

@@ -13,6 +13,7 @@ from fabsleuth.core.wording import count, listing
 from fabsleuth.lab import Lab
 from fabsleuth.store.fingerprint import HEAD_BYTES
 from fabsleuth.testdata.datalog import arrays
+from fabsleuth.testdata.datalog.copies import DAMAGED
 from fabsleuth.testdata.datalog.registry import TestIdentity
 from fabsleuth.testdata.datalog.writer import DatalogWriter
 from fabsleuth.testdata.stdf import layout, records
@@ -35,8 +36,10 @@ def read(lab: Lab, member: Member, kind: str, order: Order) -> Loaded:
         reader = _Reader(writer, stream, order)
         reader.run()
         damage = reader.damage()
-        if len(reader.headers):
+        if len(reader.headers) > reader.refuted:
             parts = reader.headers.parts()
+            if reader.refuted:
+                parts = parts.where(reader.arrays.fates[parts.number] == layout.KEPT)
             return writer.commit(parts, reader.stream.content, [*damage, *reader.notes()], bool(damage))
     if damage:
         raise InputError(f"{member.name} holds no whole part. {' '.join(damage)}")
@@ -51,6 +54,7 @@ class _Reader:
         self.headers = Headers(order)
         self.gaps: list[Gap] = []
         self.cut_at: int | None = None
+        self.refuted = 0
         self.scan_records = 0
         self.names = [""]
         self.units: dict[int, str] = {}
@@ -65,7 +69,7 @@ class _Reader:
         stream.advance(0, HEAD_BYTES)
         if records.byte_order(stream.data) is None:
             gap, state["at"] = stream.skip_gap(0)
-            self._note(gap, padding=False)
+            self._note(gap, "broken", "doubted")
         while True:
             reason = self.arrays.scan(stream.data, self.order == ">", stream.last)
             self._take_marks(stream.data)
@@ -79,12 +83,21 @@ class _Reader:
                 self.writer.progress()
             elif not self._skip_overlong():
                 break
-        self.arrays.fates[self.arrays.fates == layout.OPEN] = layout.DROPPED
+        self._settle_fates()
         while state["rows"]:
             self._write_results()
         self._register_tests()
         self._name_the_nameless()
         self.writer.add_text(self.text)
+
+    def _settle_fates(self) -> None:
+        """Keep the doubted parts if no PRR is hidden, since then no result can be another part's."""
+        fates, counted = self.arrays.fates, self.headers.counted
+        seen = len(self.headers) + self.state["broken"]
+        if seen == counted if counted else all(gap.zeros for gap in self.gaps):
+            fates[fates == layout.DOUBTED] = layout.KEPT
+        self.refuted = int(np.count_nonzero(fates == layout.DOUBTED))
+        fates[fates != layout.KEPT] = layout.DROPPED
 
     def _take_marks(self, data: bytes) -> None:
         for code, start, end, number in self.arrays.marks[: self.state["marks"]].tolist():
@@ -207,27 +220,35 @@ class _Reader:
             self.arrays.skip_types(vendor_types)
             return
         record, start = stream.data[at:end], stream.offset + at
+        zeros_follow = not any(stream.data[end : end + 2])
         gap, resume = stream.skip_gap(end)
+        twins = [] if gap.at_end else list(stream.twins(record, resume))
+        ending = records.constant_end(record, self.order)
         # Zeros that overwrote records would seldom both start and end on their boundaries.
-        whole_blocks = gap.size % DISK_BLOCK_BYTES == 0 and not gap.at_end
-        padding = gap.zeros and (whole_blocks or record[-1] != 0)
-        if padding or self.headers.closed or self._looks_whole(code, record):
-            self._scan_alone(record)
+        in_place = gap.size % DISK_BLOCK_BYTES == 0 or code < records.PIR
+        if gap.zeros and (record[-1] != 0 or (in_place and not gap.at_end)):
+            effects = ["padded"]
+        elif (
+            self.headers.closed
+            or (gap.zeros and (twins or (self._open_parts() == 1 and not gap.at_end and code != PRR)))
+            or (
+                len(ending) > 1 and any(records.constant_end(twin, self.order) == ending for _, twin in twins)
+            )
+            or records.reads_well(record, self.order, zeros_follow)
+        ):
+            # The records on both sides follow each other in other parts, so the gap hides nothing or
+            # whole touchdowns. How far away those other parts are shows whether it has room for one.
+            cycle = min(
+                (at - resume if at >= resume else start - stream.offset - at for at, _ in twins), default=0
+            )
+            effects = ["padded" if twins else "broken", *["doubted"] * (gap.size * 2 > cycle)]
         else:
             gap = Gap(start, gap.size + len(record), zeros=False, at_end=gap.at_end)
+            effects, record = ["broken", "doubted"], b""
+        self._scan_alone(record)
         if not (self.headers.closed and (gap.zeros or gap.at_end)):
-            self._note(gap, padding)
+            self._note(gap, *effects)
         self.state["at"] = resume
-
-    def _looks_whole(self, code: int, record: bytes) -> bool:
-        """Whether this is an MRR, or a PRR whose text is printable and fits its length."""
-        at = records.HEADER_BYTES + 17
-        if code != PRR or at >= len(record) or not record[at]:
-            return code == records.MRR
-        serial = record[at + 1 : at + 1 + record[at]]
-        for _ in range(3):
-            at += 1 + record[at] if at < len(record) else 0
-        return at == len(record) and serial.isascii() and serial.decode().isprintable()
 
     def _scan_alone(self, record: bytes) -> None:
         self.state["at"] = 0
@@ -235,11 +256,13 @@ class _Reader:
             self._make_room()
         self._take_marks(record)
 
-    def _note(self, gap: Gap, padding: bool) -> None:
+    def _note(self, gap: Gap, *effects: str) -> None:
+        """`effects` are the flags of `layout.SITE` that the gap sets on the parts in test."""
         self.gaps.append(gap)
-        # A gap may hide a PRR and a PIR, and then later results would go to the wrong part.
-        if not gap.at_end:
-            self.arrays.sites["padded" if padding else "broken"] = True
+        if "broken" in effects or not gap.zeros:
+            self.headers.add_gap()
+        for flag in () if gap.at_end else effects:
+            self.arrays.sites[flag] = True
 
     def _skip_overlong(self) -> bool:
         """At the end of the data, skip a header that claims more than is left, if records follow it."""
@@ -250,7 +273,7 @@ class _Reader:
         if gap.at_end:
             self.cut_at = None if self.headers.closed else gap.start - 1
             return False
-        self._note(Gap(gap.start - 1, gap.size + 1, zeros=False, at_end=False), padding=False)
+        self._note(Gap(gap.start - 1, gap.size + 1, zeros=False, at_end=False), "broken", "doubted")
         self.state["at"] = resume
         return True
 
@@ -266,7 +289,7 @@ class _Reader:
                 f"{count(gap.size, 'zero byte' if gap.zeros else 'unreadable byte')} at byte {gap.start:,}"
                 for gap in self.gaps
             )
-            sentences.append(f"Damaged: skipped {listing(places, 4)}.")
+            sentences.append(f"{DAMAGED} skipped {listing(places, 4)}.")
         unfinished = not self.headers.closed and self._open_parts()
         if self.cut_at is not None:
             sentences.append(f"Cut off in a record that starts at byte {self.cut_at:,}.")
@@ -274,12 +297,13 @@ class _Reader:
             sentences.append(f"Cut off at byte {self.stream.content.size:,}.")
         if not sentences:
             return []
-        missing = self.headers.counted - len(self.headers)
-        touched = int(self.state["broken"] + self.state["unclosed"]) + self._open_parts()
+        missing = self.headers.counted - len(self.headers) + self.refuted
+        touched = int(self.state["broken"] + self.state["unclosed"]) + self._open_parts() + self.refuted
         if self.headers.counted and missing >= touched:
-            lost = [
+            counted = (
                 f"{missing:,} of the {count(self.headers.counted, 'part')} that the file's summary counts"
-            ]
+            )
+            lost = [counted] * bool(missing)
         else:
             lost = [count(touched, "unfinished part")] * bool(touched)
             if touched or not all(gap.zeros for gap in self.gaps):

@@ -7,6 +7,7 @@ Order = Literal["<", ">"]
 
 HEADER_BYTES = 4
 LONGEST_RECORD = 0xFFFF
+LONGEST_SUBJECT = 10
 
 
 def _code(kind: int, sub: int) -> int:
@@ -61,6 +62,40 @@ def byte_order(head: bytes) -> Order | None:
     if len(head) < 6 or head[2] << 8 | head[3] != FAR or min(head[:2]) != 0 or max(head[:2]) < 2:
         return None
     return "<" if head[0] else ">"
+
+
+def subject(record: bytes) -> bytes:
+    """A record's type, and the test, head and site that it is about if it has those."""
+    code = _code(*record[2:4])
+    return record[2 : LONGEST_SUBJECT if code in (PTR, MPR, FTR) else 6 if code in (PIR, PRR) else 4]
+
+
+def constant_end(record: bytes, order: Order) -> bytes:
+    """The bytes after a record's measurements, which it has in common with those of other parts."""
+    code = _code(*record[2:4])
+    start = {PTR: 12, FTR: 38}.get(code, 0)
+    if code == MPR:
+        indexes, values = struct.unpack_from(f"{order}HH", record.ljust(16), 12)
+        start = 12 + (indexes + 1) // 2 + 4 * values
+    return record[HEADER_BYTES + start :]
+
+
+def reads_well(record: bytes, order: Order, zeros_follow: bool) -> bool:
+    """Whether a record's own text shows that damage after it did not begin inside it."""
+    code, body = _code(*record[2:4]), record[HEADER_BYTES:]
+    if code == PRR:
+        at = 17
+        for _ in range(3):
+            at += 1 + body[at] if at < len(body) else 0
+        if at != len(body) or at == 17:
+            return False
+        serial = body[18 : 18 + body[17]]
+        return serial.isascii() and serial.decode().isprintable() if serial else not zeros_follow
+    if code not in DECODED or code in (FAR, MRR):
+        return code in (FAR, MRR)
+    fields = decode(code, body, order)
+    words = "".join(fields[name] for form, name in _LAYOUTS[code] if form == "n")
+    return bool(words) and words.isascii() and words.isprintable() and not (zeros_follow and body[-1] == 0)
 
 
 def text(raw: bytes) -> str:

@@ -8,7 +8,14 @@ from dataclasses import dataclass
 
 from fabsleuth.core.unpack import PIECE_BYTES, CutOff
 from fabsleuth.store.fingerprint import Fingerprint
-from fabsleuth.testdata.stdf.records import HEADER_BYTES, LENGTHS, LONGEST_RECORD, Order
+from fabsleuth.testdata.stdf.records import (
+    HEADER_BYTES,
+    LENGTHS,
+    LONGEST_RECORD,
+    LONGEST_SUBJECT,
+    Order,
+    subject,
+)
 
 # This many plausible headers in a row do not come by chance.
 CHAIN = 4
@@ -116,6 +123,15 @@ class Stream:
             if found is not None or self.last:
                 return Gap(start, self.offset + end - start, zeros, found is None), end
             at = end
+
+    def twins(self, record: bytes, following: int) -> Iterator[tuple[int, bytes]]:
+        """Where else such a record comes straight before one like that at `following`, and its bytes."""
+        after = subject(self.data[following : following + LONGEST_SUBJECT])
+        for match in re.finditer(b"(?s)(?<=..)" + re.escape(subject(record)), self.data):
+            at = match.start() - 2
+            _, end = self.header(at)
+            if self.data.startswith(after, end + 2):
+                yield at, self.data[at:end]
 
     def _plausible(self, at: int) -> bool:
         code, end = self.header(at)
