@@ -30,9 +30,6 @@ NEAR_TOOL = 0.65
 # The most that a model writes for one step, which a quarter of its window must hold for a whole batch.
 _REPLY_TOKENS = 120
 _MOST_A_BATCH = 25
-_ENDS_THE_OBJECT = (
-    r"(?i)[:;,.(]|\b(?:for|by|from|with|across|over|to|against|between|per|using|that|on|in|as|at)\b"
-)
 Word = Annotated[str, Field(max_length=30)]
 
 
@@ -181,6 +178,8 @@ class _Distiller:
             if (about := (tool.headline, tool.name.replace("_", " ")))
         }
         near = max(scores, key=scores.__getitem__)
+        # Tools compute and draw. One on the same subject does not also send or file its result.
+        delivers = reading.kind == "Output" and reading.overall_action.casefold() != "plot"
         self._functions[name] = Specification(
             name=name,
             kind=reading.kind,
@@ -188,7 +187,7 @@ class _Distiller:
             purpose=purpose,
             parameters=[Parameter(name=key, type=kind) for key, kind in parameters.items()],
             like=reading.gist,
-            near_tool=near if scores[near] >= NEAR_TOOL else None,
+            near_tool=near if scores[near] >= NEAR_TOOL and not delivers else None,
         )
         self.added.append(self._functions[name])
 
@@ -239,10 +238,9 @@ def _read_by_vocabulary(text: str) -> Reading:
     # A step starts with its verb, or else is a noun phrase such as "Yield by wafer".
     action = next((word for word in words[:2] if word in verbs), "")
     kind, overall = verbs.get(action, verbs["calculate"])
+    ends = rf"(?i)[:;,.(]|\b(?:{'|'.join(vocabulary()['after_an_object'].split())})\b"
     rest = re.sub(rf"(?i)^.*?\b{action}\b", "", text, count=1) if action else text
-    phrases = (
-        content_words(re.sub(r"\S*\d\S*|<\w+>", " ", part)) for part in re.split(_ENDS_THE_OBJECT, rest)
-    )
+    phrases = (content_words(re.sub(r"\S*\d\S*|<\w+>", " ", part)) for part in re.split(ends, rest))
     found = set(stems(re.sub(r"[<>]", " ", text)))
     attributes = [
         name for name, about in vocabulary()["attributes"].items() if found & set(stems(about["words"]))
