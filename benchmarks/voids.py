@@ -42,7 +42,7 @@ def agreement(mask, truth):
 
 
 def otsu(path, truth):
-    """The baseline is given the true region."""
+    """The baseline is given the true region, and one threshold for all of it."""
     grey = np.asarray(Image.open(path).convert("L"))
     return (truth > 0) * (1 + (grey > threshold_otsu(grey[truth > 0])))
 

@@ -92,7 +92,7 @@ def augment(planes, kinds, rng):
     image = (planes[:, :1] / 255) ** torch.exp(chance[0] * 0.7 - 0.35)
     image = image + torch.sin(image * 2 * math.pi) * (chance[1] - 0.5) * 0.14
     image = image + torch.randn_like(image) * chance[2] ** 4 * 0.03
-    invert = (chance[3].flatten() < 0.08) & (kinds == XRAY)
+    invert = (chance[3].flatten() < 0.14) & (kinds == XRAY)
     image = torch.where(invert[:, None, None, None], 1 - image, image).clamp(0, 1)
     return image, planes[:, 1:].float(), torch.where(invert, INVERTED, kinds)
 
@@ -105,7 +105,7 @@ def loss_of(maps, guessed, truth, kinds):
     dice = 1 - (2 * (chance * truth).sum((2, 3)) + 30) / ((chance + truth).sum((2, 3)) + 30)
     each = entropy[:, 0] + 3 * entropy[:, 1] + 0.4 * dice[:, 0] + 0.7 * dice[:, 1]
     kind = F.cross_entropy(guessed.float(), kinds, label_smoothing=0.02)
-    return (each * ((kinds == XRAY) | (kinds == ACOUSTIC))).mean() + 0.15 * kind
+    return (each * ((kinds == XRAY) | (kinds == ACOUSTIC))).mean() + 0.25 * kind
 
 
 def train(path, seconds, resume, rate):

@@ -4,7 +4,7 @@ from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.core.table import read_tables
 from fabsleuth.imaging import library, mould
 from fabsleuth.knowledge import job_import
-from tests.imaging.drawn import pad_mask, radiograph, save, tray
+from tests.imaging.drawn import ball_mask, radiograph, save, tray
 
 
 def test_a_tray_is_split_into_packages(workspace, tmp_path):
@@ -16,7 +16,7 @@ def test_a_tray_is_split_into_packages(workspace, tmp_path):
 
 
 def test_an_xray_is_not_searched_for_mould_voids(workspace, tmp_path):
-    image = save(tmp_path / "a.png", radiograph(pad_mask((100, 100, 25))))
+    image = save(tmp_path / "a.png", radiograph(ball_mask({1: 10})))
     finding = workspace.tool("find_mould_voids", image=image)
     assert "outside what the model was made for. The image looks like an X-ray" in finding.summary
     assert finding.rows == []

@@ -11,7 +11,5 @@ __all__ = ["Scene", "acoustic_die_attach", "acoustic_scan", "foreign_picture", "
 
 
 def training_scene(rng: np.random.Generator, size: int) -> Scene:
-    draw = rng.choice(
-        [xray, acoustic_scan, acoustic_die_attach, foreign_picture], p=[0.84, 0.1, 0.025, 0.035]
-    )
+    draw = rng.choice([xray, acoustic_scan, acoustic_die_attach, foreign_picture], p=[0.6, 0.21, 0.04, 0.15])
     return draw(rng, size)

@@ -6,7 +6,7 @@ import string
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from .canvas import Scene, blur, log_uniform, smooth_noise
+from .canvas import CIRCLE, Scene, View, blur, log_uniform, rotation, smooth_noise
 
 LETTERS = list(string.ascii_letters + string.digits * 3 + "()%.:    ")
 
@@ -76,13 +76,37 @@ def photograph(rng, level, void):
     return np.asarray(ImageOps.autocontrast(image.resize((size, size), Image.Resampling.BICUBIC), 0.5))
 
 
+def _lit_objects(rng, size):
+    """Like a photograph: textured things that hide each other, lit from one side, with shadows."""
+    level = rng.random() + smooth_noise(rng, size, rng.uniform(1, 6)) * rng.uniform(0.02, 0.25)
+    light, grain = rng.integers(-6, 7, 2), smooth_noise(rng, size, log_uniform(rng, 15, 150))
+    grain = np.gradient(grain, axis=int(rng.integers(2))) if rng.random() < 0.6 else grain
+    grain = grain / grain.std() * rng.uniform(0.03, 0.16)
+    for _ in range(rng.integers(2, 6)):
+        layer, reach = View(size, size / 2).layer(), log_uniform(rng, 0.08, 0.8)
+        for spot in rng.uniform(-0.9, 0.9, (int(np.ceil(rng.uniform(0.1, 1.2) / reach)), 2)):
+            layer.fill(
+                CIRCLE * reach * rng.uniform(rng.choice([0.3, 0.95]), 1, 2) @ rotation(rng.random() * 3)
+                + spot
+            )
+        shape = blur(layer.array(), log_uniform(rng, 0.5, 5))
+        bulge = blur(shape, rng.uniform(2, 15))
+        shadow = np.roll(bulge, light, (0, 1))
+        surface = rng.random() + (bulge - shadow) * rng.uniform(0.3, 2) + grain * rng.uniform(0.2, 1)
+        surface = surface + smooth_noise(rng, size, rng.uniform(2, 10)) * rng.uniform(0.03, 0.2)
+        level = level * (1 - 0.4 * shadow) * (1 - shape) + surface * shape
+    return level
+
+
 def foreign_picture(rng, size):
-    """Something that is neither an X-ray nor an acoustic scan: a texture, chart, page or wafer map."""
-    style = rng.choice(["texture", "relief", "leaves", "chart", "page", "grid"])
+    """Something that is neither an X-ray nor an acoustic scan: a photograph, chart, page or wafer map."""
+    style = rng.choice(["texture", "relief", "leaves", "chart", "page", "grid", *["objects"] * 5])
     roughness = rng.uniform(0, 1.3)
     level = sum(smooth_noise(rng, size, cells) / cells**roughness for cells in (2, 6, 20, 60, size))
     if style == "relief":
         level = np.gradient(np.abs(level), axis=0) + level * 0.05
+    if style == "objects":
+        level = _lit_objects(rng, size)
     if style == "grid":
         cells = rng.integers(8, 70)
         y, x = np.ogrid[-1 : 1 : cells * 1j, -1 : 1 : cells * 1j]

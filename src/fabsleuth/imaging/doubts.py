@@ -22,6 +22,8 @@ MOST_COLOUR = 0.3
 MOST_VAGUE = 0.25
 LEAST_CONFIDENCE = 0.8
 BLACK = 2
+# With this much more that may be void, the model has lost its way and its upper bound means little.
+MOST_UNSURE_POINTS = 8
 MOST_CLIPPED = 0.6
 SMALLEST_REGION_PIXELS = 100
 
@@ -71,7 +73,7 @@ def analyse(
         high = min(100, check.high / max(0.01, 1 - _black_share(picture, segmentation, check.region)))
         if abs(check.excess) <= margin and (check.value or check.limit):
             near.append(check)
-        elif high > check.limit:
+        elif high > check.limit or (check.excess < 0 and check.high - check.value > MOST_UNSURE_POINTS):
             open_ended.append(replace(check, high=high))
     if near:
         reason = f"{_reading(rule, near, alone)}, within {margin:g} points of the limit."

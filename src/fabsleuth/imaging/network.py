@@ -21,9 +21,11 @@ from fabsleuth.store.sources import file_digest
 
 SHIPPED = Path(__file__).with_name("voids.onnx")
 XRAY, INVERTED, ACOUSTIC, OTHER = range(4)
-# Sizes in the network's pixels. It was trained on whole parts in images 384 wide.
-OVERVIEW, TILE, OVERLAP, STRIDE = 416, 704, 160, 32
+# Sizes in the network's pixels. It was trained on whole parts in images about 320 wide.
+OVERVIEW, TILE, OVERLAP, STRIDE = 384, 704, 160, 32
 BALL_SIZE, PAD_SIZE = 30, 110
+# A bare pad looks much the same in both kinds of scan, so the caller's word that it is an X-ray counts.
+XRAY_PRIOR = np.array([1, 1, 0.1, 1], np.float32)
 
 Floats = NDArray[np.float32]
 
@@ -79,7 +81,9 @@ class Network:
         if polarity == "auto" and kinds is not None and kinds[XRAY] < 0.9:
             other_maps, other_kinds = self._tiles(255 - small, acoustic)
             if other_kinds is not None and other_kinds[XRAY] > max(kinds[XRAY], kinds[ACOUSTIC]):
-                return _Look(other_maps, other_kinds, inverted=True)
+                # Both views must agree: the negative of many a photograph passes for an X-ray.
+                agreed = np.mean([other_kinds, kinds[[INVERTED, XRAY, ACOUSTIC, OTHER]]], 0)
+                return _Look(other_maps, agreed, inverted=True)
         return _Look(maps, kinds)
 
     def _tiles(self, small: Plane, acoustic: bool) -> tuple[Plane, Floats | None]:
@@ -104,7 +108,8 @@ class Network:
     def _predict(self, tile: Floats, acoustic: bool) -> tuple[Floats, Floats | None]:
         if self._shipped_layout:
             maps, kind = self._session.run(None, {self._input.name: np.ascontiguousarray(tile)[None, None]})
-            return maps[0, 2:] if acoustic else maps[0, :2], kind[0]
+            odds = kind[0] * (1 if acoustic else XRAY_PRIOR)
+            return maps[0, 2:] if acoustic else maps[0, :2], odds / odds.sum()
         wanted = zip(self._input.shape[1:], (1, *tile.shape), strict=True)
         channels, height, width = (fixed if isinstance(fixed, int) else free for fixed, free in wanted)
         given = np.repeat(resized(np.ascontiguousarray(tile), height, width)[None, None], channels, 1)
