@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from fabsleuth.agent.linked import Linked
-from fabsleuth.agent.literals import QUERY_TOOLS as QUERY_TOOLS
+from fabsleuth.agent.literals import QUERY_TOOLS
 from fabsleuth.agent.workflows.workflow import Workflow, WorkflowStep
 from fabsleuth.core.errors import CannotAnswer, UnknownName, UsageError
 from fabsleuth.core.tool import all_tools
