@@ -113,7 +113,9 @@ def test_a_return_runs_through_to_a_report(ask, small_lab):
     assert [tool for tool, _ in calls(run)] == ["trace_return", "similar_jobs", "diagnose", "draft_report"]
 
 
-@pytest.mark.parametrize("question", ["yield by customer", "How many dies fail VOH on each site?"])
+@pytest.mark.parametrize(
+    "question", ["yield by customer", "yield of the good lots", "How many dies fail VOH on each site?"]
+)
 def test_a_figure_is_not_given_as_if_a_dropped_condition_held(ask, question):
     run = ask(question)
     assert run.status == "cannot_answer" and "cannot apply" in conclusion(run)
@@ -121,6 +123,19 @@ def test_a_figure_is_not_given_as_if_a_dropped_condition_held(ask, question):
 
 def test_the_statistic_asked_for_is_in_the_conclusion(two_products):
     assert "median is 2.5" in conclusion(two_products.ask("What is the median gain?"))
+
+
+@pytest.mark.parametrize(("bound", "dies"), [("above 2", 2), ("< 2", 1), ("between 1.5 and 9", 2)])
+def test_readings_beyond_a_value_are_counted(two_products, bound, dies):
+    row = two_products.ask(f"How many dies have a gain {bound}?").evidence[0].finding.rows[0]
+    assert (row["dies"], row["measured"]) == (dies, 4)
+
+
+def test_the_spread_of_wafer_yields(ask, small_lab):
+    yields = [counts.yield_pct for counts in small_lab[1].lots["A102"].wafers.values()]
+    assert f"median {percent(sorted(yields)[1])}" in conclusion(
+        ask("What is the median wafer yield of A102?")
+    )
 
 
 def test_unrelated_lots_make_one_ranking(two_products):

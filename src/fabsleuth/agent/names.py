@@ -104,6 +104,7 @@ def _cache(_lab: Lab) -> dict[tuple[Any, ...], LabNames]:
 
 
 def _build(lab: Lab) -> LabNames:
+    from fabsleuth.agent.data.graph import graph_lots
     from fabsleuth.imaging import library, trend
     from fabsleuth.testdata import context
     from fabsleuth.testdata.catalogue import catalogue
@@ -115,7 +116,7 @@ def _build(lab: Lab) -> LabNames:
         last_tested=loaded.last_tested.date() if loaded.last_tested else None,
     )
     names.choices["wafers"] = [wafer for wafers in loaded.wafers.values() for wafer in wafers]
-    _add_all(names, lots=dict.fromkeys([*loaded.lots, *around.lots, *inspected["lot"]]))
+    _add_all(names, lots=dict.fromkeys([*loaded.lots, *around.lots, *inspected["lot"], *graph_lots(lab)]))
     for lot, wafers in loaded.wafers.items():
         for wafer in wafers:
             if not wafer.lstrip("wW").isdigit():

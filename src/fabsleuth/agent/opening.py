@@ -6,7 +6,8 @@ from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.link.follow_up import focus, inherit, refers_back
 from fabsleuth.agent.link.words import load_words
 from fabsleuth.agent.linked import Linked
-from fabsleuth.agent.teaching.parameters import QUERY_TOOLS
+from fabsleuth.agent.literals import QUERY_TOOLS
+from fabsleuth.agent.workflows.descriptions import ABOUT_A_FAILURE, as_description
 from fabsleuth.agent.workflows.goals import Goal, intent_of, may_describe_a_failure, read_goal, split_goals
 from fabsleuth.agent.workflows.library import Ranked, library
 from fabsleuth.agent.workflows.picking import PICKING, picking
@@ -16,6 +17,7 @@ from fabsleuth.agent.workflows.suggestions import example_questions
 from fabsleuth.agent.workflows.workflow import Intent, Workflow
 from fabsleuth.core.errors import FabsleuthError
 from fabsleuth.core.run import Evidence, Step
+from fabsleuth.core.tool import all_tools
 from fabsleuth.core.wording import listing
 from fabsleuth.lab import Lab
 from fabsleuth.testdata.scope import Scope
@@ -63,6 +65,9 @@ def open_question(executor: Executor) -> Opening:
 
     goals = split_goals(lab, whole)
     _record_route(executor, whole, goals)
+    if executor.run.planner != "playbook" and any(map(_writes, goals)):
+        # A model words a record better, and a person should be asked only once.
+        return opening
     opening.confident = any(goal.tool for goal in goals)
     if opening.confident:
         _pursue_all(executor, opening, goals)
@@ -77,6 +82,11 @@ def open_question(executor: Executor) -> Opening:
 
 def likely_tools(lab: Lab, linked: Linked) -> list[str]:
     return _shortlist(library(lab).rank(linked.masked), linked)
+
+
+def _writes(goal: Goal) -> bool:
+    tool = all_tools().get(goal.tool or "")
+    return bool(tool and tool.writes and not goal.chosen[0].taught)
 
 
 def _record_route(executor: Executor, whole: Goal, goals: list[Goal]) -> None:
@@ -123,6 +133,7 @@ def _pursue_all(executor: Executor, opening: Opening, goals: list[Goal]) -> None
         earlier, last = goal.linked, outcome.leading[0] if outcome.leading else None
         whole.workflow, whole.described = goal.chosen[0].name, goal.linked.described
         if not outcome.refusal:
+            opening.notes += [_taught_note(workflow) for workflow in goal.chosen[:1] if workflow.taught]
             continue
         if opening.refusal or (opening.evidence and goal is not goals[0]):
             opening.notes += [] if outcome.refusal in (opening.refusal, *opening.notes) else [outcome.refusal]
@@ -130,6 +141,10 @@ def _pursue_all(executor: Executor, opening: Opening, goals: list[Goal]) -> None
         opening.refusal, opening.final = outcome.refusal, outcome.unknown_name
         if opening.final:
             return
+
+
+def _taught_note(workflow: Workflow) -> str:
+    return f'Answered by the lab\'s workflow {workflow.name}, confirmed for "{workflow.examples[0]}".'
 
 
 def _selected_nothing(evidence: Evidence) -> bool:
@@ -171,30 +186,9 @@ def pursue(
 
 
 def _run(executor: Executor, workflow: Workflow, text: str, linked: Linked) -> Outcome:
-    if workflow.free_text and workflow.intent in ("root_cause", "similar_jobs"):
-        text = _description(workflow, text, linked)
-    if workflow.free_text and linked.is_narrative:
-        # A description's dates and its own job number are no filters.
-        is_known = "job" in linked.slots and "outside_job" not in linked.hints
-        linked = Linked(slots={"job": linked.slots["job"]} if is_known else {})
+    if workflow.free_text and workflow.intent in ABOUT_A_FAILURE:
+        text, linked = as_description(workflow, text, linked)
     return run_workflow(executor, workflow, linked, text)
-
-
-def _description(workflow: Workflow, text: str, linked: Linked) -> str:
-    """The failure that a question is about, which "should I decap?" takes from the turn before."""
-    earlier = linked.described
-    # What was done to the sample decides which steps are safe, so a plan never goes without it.
-    if "goes_on" not in linked.hints and workflow.first_tool(linked.stated) != "next_steps":
-        earlier = ""
-    if workflow.intent == "root_cause":
-        linked.described = earlier if text in earlier else f"{earlier} {text}".strip()
-        return linked.described
-    for words in [] if linked.is_narrative else linked.hints.get("filters", []):
-        text = " ".join(text.replace(words, "").split())
-    if earlier and "topic" not in linked.hints:
-        return earlier
-    linked.described = earlier if text in earlier else f"{earlier} {text}".strip()
-    return linked.described
 
 
 def _keep(opening: Opening, outcome: Outcome) -> None:
@@ -214,7 +208,12 @@ def _say_what_is_left_out(opening: Opening, workflow: Workflow, linked: Linked, 
     unapplied = (linked.slots.keys() & _MATERIAL) - outcome.applied - {*linked.carried}
     left = [_described(slot, linked.slots[slot]) for slot in sorted(unapplied)]
     opening.notes += [note for note in linked.notes if note not in opening.notes]
-    unread = [*linked.unread, *(left if workflow.exact else [])]
+    unread = list(linked.unread)
+    if workflow.exact:
+        unread += left
+        # A pattern or a description picks lots that no scope holds.
+        picks = (linked.hints.get("vague_scope"), linked.slots.get("pattern"))
+        unread += [text for text in picks if text and not {"below", "above"} & linked.slots.keys()]
     if any(step.tool in QUERY_TOOLS for step in workflow.steps):
         # A confirmed query may hold the very condition that no slot does.
         left, unread = [*left, *unread], []

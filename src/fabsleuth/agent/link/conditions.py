@@ -8,7 +8,7 @@ from fabsleuth.agent.link.words import stands_in
 _SHARE = rf"({NUMBER})\s*(?:%|percent|pct)?"
 _DEGREES = r"[-−+]?\d+(?:\.\d+)?"
 # Choices that only a step which asks for them is given.
-_HINTS = ("zone", "likeness", "form", "pairing")
+_HINTS = ("zone", "likeness", "form", "pairing", "vague_scope")
 # Counts that belong to one tool, each as the patterns of its number.
 _OPTIONS = {
     "neighbours": rf"({COUNT})(?: or more| of (?:8|eight|its|their))*(?: \w+)? neighbou?rs",

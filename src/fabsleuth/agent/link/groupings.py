@@ -2,9 +2,9 @@
 
 import re
 
-from fabsleuth.agent.link.text import GROUPING_OF, READ, Reading
+from fabsleuth.agent.link.text import COUNT, GROUPING_OF, READ, Reading
 
-_GAP = rf"[\s{READ}]+(?:(?:of|the|our|two|all|individual)\s+)*"
+_GAP = rf"[\s{READ}]+(?:(?:of|the|our|all|individual|{COUNT})\s+)*"
 _EACH = rf"(?:by|per|each|every|between|among|both|different){_GAP}"
 _CHOSEN = rf"(?:which|what|any|rank|compare|list|sort){_GAP}"
 _SPLIT = r"[ -]?(?:wise|level|breakdown|split|comparison|dependen\w+|ranking|differences?|yields)"
@@ -29,6 +29,8 @@ def read_groupings(reading: Reading) -> None:
         reading.put("by", name)
         reading.take(found.span())
         last_end = found.end()
+    if not singles and (implied := _implied(reading, nouns)):
+        reading.put("by", implied)
     if singles and all(singles) and "order" in reading.slots:
         reading.slots.setdefault("top", 1)
     if "by" not in reading.slots and {"below", "above"} & reading.slots.keys():
@@ -36,6 +38,20 @@ def read_groupings(reading: Reading) -> None:
     _read_compared(reading, [name for name, _ in nouns])
     for found in reading.find(rf"(?:by|per) (?!(?:{reading.words['not_groupings']}s?|\w+ing)\b)[a-z]+"):
         reading.unread.append(found[0])
+
+
+def _implied(reading: Reading, nouns: list[tuple[str, re.Match[str]]]) -> str | None:
+    """The groups whose yields are ranked or summed up: "the poorest of these sites", "median lot yield"."""
+    if {"test", "bin"} & reading.slots.keys() or reading.first(r"bins?|tests?|cpk|time|uph"):
+        return None
+    for name, found in nouns:
+        is_plural = found[0].lower().endswith("s")
+        is_ranked = (
+            "order" in reading.slots and is_plural and (name not in _CONTAINERS or reading.first("yield"))
+        )
+        if is_ranked or (reading.first(reading.words["spread"]) and reading.after(found.end(), " yields?")):
+            return name
+    return None
 
 
 def _split_by_what_is_named(reading: Reading) -> None:

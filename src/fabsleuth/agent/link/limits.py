@@ -1,4 +1,4 @@
-"""Reads the new limits of a what-if, in base units."""
+"""Reads the new limits of a what-if, and bounds on readings, in base units."""
 
 import re
 
@@ -14,10 +14,24 @@ def read_limits(reading: Reading) -> None:
     words = reading.words
     is_about_a_test = "test" in reading.slots or "test" in reading.unknown
     triggers = f"{words['limit']}|{words['widen']}|{words['narrow']}|if|suppose|assume"
-    if not is_about_a_test or not reading.first(triggers) or reading.first("cpk|ppk"):
+    if not is_about_a_test or reading.first("cpk|ppk"):
         return
-    if not (_read_change(reading) or _read_range(reading)):
+    if not reading.first(triggers):
+        _read_bounds(reading)
+    elif not (_read_change(reading) or _read_range(reading)):
         _read_values(reading)
+
+
+def _read_bounds(reading: Reading) -> None:
+    """ "IDDQ over 30 uA" bounds the readings, and moves no limit."""
+    if found := reading.first(rf"between {_VALUE} and {_VALUE}"):
+        reading.put("above", _in_base_units(found[1], found[2] or found[4]))
+        reading.put("below", _in_base_units(found[3], found[4]))
+        reading.take(found.span())
+    for slot in ("above", "below"):
+        if found := reading.first(rf"{reading.words[slot]}\s*{_VALUE}(?!\s+(?:lots|wafers|weeks|months))"):
+            reading.put(slot, _in_base_units(found[1], found[2]))
+            reading.take(found.span())
 
 
 def _read_change(reading: Reading) -> bool:

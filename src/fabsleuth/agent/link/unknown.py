@@ -38,7 +38,9 @@ def _is_name(reading: Reading, slot: str, start: int, found: re.Match[str]) -> b
         return name.isupper() and name != "I"
     if all(map(reading.is_ordinary, name.split("-"))) or slot in ("job", "image"):
         return False
-    return name[0].isupper() or "_" in name or bool(reading.before(start, _PREPOSITION) and slot != "wafers")
+    # "Probe card wear" names no card, but "of lot banana" names a lot.
+    is_object = slot in ("lots", "products", "testers", "test") and reading.before(start, _PREPOSITION)
+    return name[0].isupper() or "_" in name or bool(is_object)
 
 
 def read_bare_names(reading: Reading, lab: Lab) -> None:

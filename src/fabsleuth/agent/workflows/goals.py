@@ -8,6 +8,7 @@ from fabsleuth.agent.link import link
 from fabsleuth.agent.link.follow_up import SUBJECTS, is_elliptical, spell_out_why
 from fabsleuth.agent.link.words import Words, load_words
 from fabsleuth.agent.linked import Linked
+from fabsleuth.agent.workflows.descriptions import ABOUT_A_FAILURE
 from fabsleuth.agent.workflows.library import Ranked, certainly, library
 from fabsleuth.agent.workflows.workflow import Intent, Workflow
 from fabsleuth.lab import Lab
@@ -24,7 +25,6 @@ MOST_GOALS = 6
 _ACCOUNT_WORDS = 18
 _ACCOUNT_ODDS = 5
 _FAINT = 0.01
-_ABOUT_A_FAILURE = ("root_cause", "similar_jobs")
 
 
 @dataclass
@@ -196,7 +196,7 @@ def _asked_too(whole: Goal, clauses: list[Goal]) -> list[Goal]:
         if goal.tool
         and goal.ranked[0][1] >= CERTAIN
         and goal.chosen[0].intent != whole.chosen[0].intent
-        and (goal.chosen[0].intent in _ABOUT_A_FAILURE or goal.tool in ("draft_report", "trace_return"))
+        and (goal.chosen[0].intent in ABOUT_A_FAILURE or goal.tool in ("draft_report", "trace_return"))
     }
     return [Goal(whole.text, whole.linked, whole.ranked, [workflow]) for workflow in others.values()]
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.linked import Linked
-from fabsleuth.agent.literals import refuse_invented_values
-from fabsleuth.agent.teaching.parameters import QUERY_TOOLS, bound
+from fabsleuth.agent.literals import QUERY_TOOLS, refuse_invented_values
+from fabsleuth.agent.teaching.parameters import bound
 from fabsleuth.agent.workflows.workflow import Workflow, WorkflowStep
 from fabsleuth.core.errors import CannotAnswer, FabsleuthError, UnknownName, UsageError
 from fabsleuth.core.run import Evidence

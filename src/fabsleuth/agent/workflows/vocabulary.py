@@ -39,13 +39,15 @@ class Vocabulary:
         from rapidfuzz.distance import OSA
 
         typed = word.casefold()
-        slips = 1 + (len(typed) > 7)
+        slips = 1 + (len(typed) > 4)
         close = process.extract(typed, self._familiar, scorer=OSA.distance, score_cutoff=slips, limit=20)
         # Two letters swapped are the likeliest slip. Short words with a letter changed are mostly real words.
         options = [
             (distance, sorted(other) != sorted(typed), -self._uses[other], other)
             for other, distance, _ in close
-            if other[0] == typed[0] and (len(typed) > 4 or set(typed) <= set(other))
+            if other[0] == typed[0]
+            and (len(typed) > 4 or set(typed) <= set(other))
+            and (distance == 1 or sorted(other) == sorted(typed))
         ]
         return min(options)[-1] if options else word
 

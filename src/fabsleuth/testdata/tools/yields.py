@@ -1,6 +1,7 @@
 """Yield, and how lots were tested."""
 
 from itertools import groupby
+from statistics import mean, median, stdev
 
 from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.core.finding import Figure, Finding, Row
@@ -165,6 +166,9 @@ class _Report:
             marked = picked[:top] if bounds or ranking else [min(members, key=self.value)]
             figures += [self._chart(stage, members, names, marked)] if len(members) > 1 else []
         details = [f"In all, {self.basis} yield is {self._overall()}. {self._other_basis()}"]
+        details += (
+            [self._spread(*stages[0], by[0])] if by in (["lot"], ["wafer"]) and stages[0][1][2:] else []
+        )
         if self.mixed and "product" not in by and "lot" not in groups[0]:
             products = [row for row in self.yields(names, per_product=True) if self.value(row) is not None]
             details.append(self._per_product(products, names))
@@ -175,6 +179,14 @@ class _Report:
         )
         summary = paragraphs(*(text for _, text in sorted(texts, key=lambda pair: pair[0])), *details)
         return Finding(summary=summary, rows=rows, figures=figures[:3], caveats=caveats)
+
+    def _spread(self, stage: str, members: list[Row], kind: str) -> str:
+        values = [self.value(row) for row in members]
+        return (
+            f"Over the {count(len(values), kind)}{f' at {stage_name(stage)}' if stage else ''}, "
+            f"the mean yield is {percent(mean(values))}, the median {percent(median(values))} "
+            f"and the standard deviation {stdev(values):.2f} points."
+        )
 
     def _are_unrelated(self, by: list[Grouping]) -> bool:
         """Whether no product is at two stages, so that lots, wafers or files make one ranking."""
