@@ -44,7 +44,7 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
         used = opening.evidence + later
         paragraphs = _summaries(used, opening.leading or used[:1])
 
-    paragraphs = _without_repeats(paragraphs)
+    paragraphs = [claims for claims in paragraphs if claims]
     refused = opening.refusal if opening.refusal and (opening_leads or not paragraphs) else None
     if not paragraphs and not refused:
         refused = "The lab's data and tools do not answer this."
@@ -53,7 +53,7 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
         for item in used
         for text in sentences(" ".join(item.finding.caveats))
     ]
-    paragraphs = _without_repeats([*paragraphs, caveats])
+    paragraphs[1:] = _without_repeats([*paragraphs[1:], caveats])
     scopes = dict.fromkeys(item.finding.scope.rstrip(".") for item in used if item.finding.scope)
     reading = [*([f"Read as: {'; '.join(scopes)}."] if scopes else []), *opening.notes]
     if overruled and opening.confident and opening.refusal:
@@ -68,7 +68,7 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
     if hypotheses:
         blocks.append(f"*The model's hypothesis, not from the lab's data:* {_paragraph(hypotheses)}")
     run.status = "cannot_answer" if refused else "answered"
-    run.claims = [claim for claims in paragraphs for claim in claims] + hypotheses
+    run.claims = [claim for claims in _without_repeats([*paragraphs, hypotheses]) for claim in claims]
     run.answer = "\n\n".join(filter(None, blocks))
 
 
@@ -96,7 +96,10 @@ def _summaries(evidence: list[Evidence], leading: list[Evidence]) -> list[list[C
     ordered = [*leading, *(item for item in evidence if item not in leading)]
     paragraphs = [claims for item in ordered for claims in _summary(item)]
     if len(leading) > 1:
-        paragraphs.insert(0, [_summary(item)[0][0] for item in leading[:CONCLUSION_SENTENCES]])
+        conclusion = [_summary(item)[0][0] for item in leading[:CONCLUSION_SENTENCES]]
+        # A later finding's paragraph keeps its first sentence, without which the rest may have no subject.
+        later = [claims for claims in paragraphs[1:] if len(claims) > 1 or claims[0] not in conclusion]
+        paragraphs = [conclusion, paragraphs[0][1:], *later]
     elif paragraphs:
         paragraphs[:1] = [paragraphs[0][:CONCLUSION_SENTENCES], paragraphs[0][CONCLUSION_SENTENCES:]]
     return paragraphs

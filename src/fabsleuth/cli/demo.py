@@ -1,5 +1,7 @@
 """The demo."""
 
+import shutil
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -35,5 +37,7 @@ def demo(
     if as_json:
         print_json({"workspace": str(folder), "runs": runs})
     else:
-        say(f'\nAsk your own: fabsleuth ask -w {folder} "Which tests fail most?"')
-        say(f"Or open it in the browser: fabsleuth serve -w {folder}, then visit http://127.0.0.1:8000")
+        # `make demo` runs a command that is not on the PATH.
+        command = "fabsleuth" if shutil.which("fabsleuth") else Path(sys.executable).with_name("fabsleuth")
+        say(f'\nAsk your own: {command} ask -w {folder} "Which tests fail most?"')
+        say(f"Or open it in the browser: {command} serve -w {folder}, then visit http://127.0.0.1:8000")
