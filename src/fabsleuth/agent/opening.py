@@ -7,7 +7,7 @@ from fabsleuth.agent.link.follow_up import focus, inherit, refers_back
 from fabsleuth.agent.link.words import load_words
 from fabsleuth.agent.linked import Linked
 from fabsleuth.agent.literals import QUERY_TOOLS
-from fabsleuth.agent.workflows.descriptions import ABOUT_A_FAILURE, as_description
+from fabsleuth.agent.workflows.descriptions import ABOUT_A_FAILURE, as_description, describes_nothing
 from fabsleuth.agent.workflows.goals import Goal, intent_of, may_describe_a_failure, read_goal, split_goals
 from fabsleuth.agent.workflows.library import Ranked, library
 from fabsleuth.agent.workflows.picking import PICKING, picking
@@ -187,6 +187,8 @@ def pursue(
 
 def _run(executor: Executor, workflow: Workflow, text: str, linked: Linked) -> Outcome:
     if workflow.free_text and workflow.intent in ABOUT_A_FAILURE:
+        if workflow.intent == "similar_jobs" and describes_nothing(linked):
+            return Outcome(refusal="Seen what before? Describe the failure, or name its job.")
         text, linked = as_description(workflow, text, linked)
     return run_workflow(executor, workflow, linked, text)
 

@@ -125,7 +125,9 @@ def read_thresholds(reading: Reading) -> None:
         reading.slots |= {"above": low, "below": high}
         reading.take(found.span())
     for slot, trailing in (("below", "less|lower|worse|below"), ("above", "more|higher|better|above")):
-        leading = rf"(?<![a-z]){reading.words[slot]}[\s-]*(?:(?:the|a|an|our|cpk|yield|of) )*{_SHARE}"
+        leading = (
+            rf"(?<![a-z]){reading.words[slot]}[\s-]*(?:(?:the|a|an|our|cpk|yield|target|goal|of) )*{_SHARE}"
+        )
         pattern = rf"{leading}(?![\w.]*\w| (?:lots|wafers|dies|parts))|(?<![\w.]){_SHARE} or (?:{trailing})"
         for found in re.finditer(pattern, reading.rest, re.IGNORECASE):
             reading.slots[slot] = abs(number_of(found[1] or found[2]))

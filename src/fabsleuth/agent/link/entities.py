@@ -32,8 +32,7 @@ def read_jobs(reading: Reading, lab: Lab) -> None:
     candidates = [
         found
         for found in reading.find(rf"(?P<label>{labels['job']}{AFTER_LABEL}(?<=[\s#]))?(?P<id>{CODE})")
-        if re.search(r"\d", found["id"])
-        and (found["label"] or not re.fullmatch(r"\d{1,4}([.,]\d+)?", found["id"]))
+        if re.search(r"\d", found["id"]) and (found["label"] or not _is_a_figure(reading, found.span()))
     ]
     # "FA 2024-17" may be the job 2024-17 or the job FA-2024-17.
     spellings = [text for found in candidates for text in (found["id"], found[0].replace(" ", "-"))]
@@ -43,6 +42,15 @@ def read_jobs(reading: Reading, lab: Lab) -> None:
         job = known.get(found["id"]) or known.get(found[0].replace(" ", "-"))
         if job and not reading.before(found.start(), other_kind):
             reading.link("job", [job], found.span())
+
+
+def _is_a_figure(reading: Reading, span: Span) -> bool:
+    """A short number is a name only where one would stand, and never in a question about limits."""
+    is_short = re.fullmatch(r"\d{1,4}([.,]\d+)?", reading.rest[slice(*span)])
+    is_name = (
+        is_short and reading.is_a_number_as_name(span) and not reading.words.holds("limit", reading.rest)
+    )
+    return bool(is_short) and not is_name
 
 
 def read_known_names(reading: Reading) -> None:
@@ -92,8 +100,12 @@ def _link_name(reading: Reading, entries: list[Entry], span: Span, listed: str) 
             return slot
 
     slot, value = next((entry for entry in entries if entry[0] == listed), entries[0])
-    is_slight = len(text) < 2 or re.fullmatch(r"[\d.,]{1,4}", text)
+    is_slight = len(text) < 2 or _is_a_figure(reading, span)
     may_be_word = slot in ("test", "mechanisms") and not reading.words.has("not_tests", text)
+    if text == "current" and reading.after(end, r" (?:yield|lot|wafer|status)s?"):
+        # "The current yield" is not about a test named Current.
+        reading.take(span)
+        return None
     if slot != listed and (is_slight or (is_word and not may_be_word)):
         return None
     if slot == "bin" and "_" not in text and not reading.after(end, r"\s*(?:fail|loss|fallout|reject)\w*"):

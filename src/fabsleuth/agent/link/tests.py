@@ -8,6 +8,7 @@ from fabsleuth.agent.names import WORD
 from fabsleuth.core.wording import unknown
 
 _LONGEST_PHRASE = 8
+_MOST_DIGITS = 11
 Phrase = list[re.Match[str]]
 
 
@@ -39,7 +40,7 @@ def _phrases(reading: Reading) -> Iterator[Phrase]:
 def _link_phrase(reading: Reading, phrase: Phrase) -> bool:
     """Ordinary words at either end may be left out. Where several tests fit, the tool sorts them out."""
     is_measured = _is_measured(reading, (phrase[0].start(), phrase[-1].end()))
-    if is_measured and len(phrase) == 1 and phrase[0][0].isdecimal():
+    if is_measured and len(phrase) == 1 and phrase[0][0].isdecimal() and len(phrase[0][0]) > 2:
         return _link_number(reading, phrase[0])
     telling = {word.start() for word in phrase if _is_telling(reading, word[0]) or _is_in_code(word)}
     if not (telling or is_measured):
@@ -65,7 +66,8 @@ def _link_number(reading: Reading, word: re.Match[str]) -> bool:
 
 def _may_be_of_a_test(reading: Reading, word: str) -> bool:
     is_reserved = reading.words.has("not_tests", word) or reading.words.has("statistics", word)
-    return not is_reserved and (_is_telling(reading, word) or bool(_holding(reading, word)))
+    is_a_number = word.isdecimal() and len(word) < _MOST_DIGITS and int(word) in reading.names.test_numbers
+    return is_a_number or (not is_reserved and (_is_telling(reading, word) or bool(_holding(reading, word))))
 
 
 def _is_in_code(word: re.Match[str]) -> bool:

@@ -95,6 +95,16 @@ class Reading:
     def after(self, position: int, pattern: str) -> re.Match[str] | None:
         return compiled(rf"(?:{pattern})(?!\w)").match(self.rest, position)
 
+    def is_a_number_as_name(self, span: Span) -> bool:
+        """As in "yield of 4711", and not "after 1000 h" or "a sample of 500 dies"."""
+        return bool(
+            re.fullmatch(r"\d{3,}(?:[.-]\d+)?", self.rest[slice(*span)])
+            and self.before(span[0], r"(?:of|for|on|in|is|did|like|to) ")
+            and re.match(
+                rf"(?i)\s*(?:$|[?,;{READ}]|\.(?!\d)|(?:by|per|and|wafer|low|do)\b)", self.rest[span[1] :]
+            )
+        )
+
     def is_ordinary(self, word: str) -> bool:
         return self.vocabulary.is_ordinary(word) or word.casefold() in self.words.vocabulary
 

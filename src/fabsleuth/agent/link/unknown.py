@@ -48,7 +48,8 @@ def read_bare_names(reading: Reading, lab: Lab) -> None:
     for found in reading.find(CODE):
         text, span = found[0], found.span()
         parts = re.split(r"[-/.]", text)
-        if _NOT_A_NAME.fullmatch(text) or reading.words.has("not_names", text):
+        is_figure = _NOT_A_NAME.fullmatch(text) and not reading.is_a_number_as_name(span)
+        if is_figure or reading.words.has("not_names", text):
             continue
         if re.match(r"(?i)(fa|job|rma)\W?\d", text):
             _link_unknown(reading, lab, "job", text, span)
@@ -56,7 +57,7 @@ def read_bare_names(reading: Reading, lab: Lab) -> None:
             _link_unknown(reading, lab, "files", text, span)
         elif len(parts) > 3 and all(part.isdigit() for part in parts[-2:]) and "lots" not in reading.slots:
             reading.link("chip_id", [text], span)
-        elif all(reading.is_ordinary(part) or part.isdigit() for part in parts) and len(parts[0]) > 2:
+        elif all(reading.is_ordinary(part) or part.isdigit() for part in parts) and _starts_as_a_word(text):
             continue
         elif _like_a_lot(reading, text) or (re.search(r"\d", text) and job_lot(lab, text)):
             _link_unknown(reading, lab, "lots", text, span)
@@ -70,6 +71,10 @@ def read_bare_names(reading: Reading, lab: Lab) -> None:
             if "test" in reading.slots and not reading.before(span[0], AND.removeprefix(r"\s*")):
                 continue
             reading.unknown.setdefault("test", unknown("test", text, reading.names.of("test")))
+
+
+def _starts_as_a_word(text: str) -> bool:
+    return text[:3].isalpha() and len(text) > 2
 
 
 def _stands_for_a_name(reading: Reading, found: re.Match[str]) -> bool:

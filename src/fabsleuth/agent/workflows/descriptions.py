@@ -6,6 +6,11 @@ from fabsleuth.agent.workflows.workflow import Workflow
 ABOUT_A_FAILURE = ("root_cause", "similar_jobs")
 
 
+def describes_nothing(linked: Linked) -> bool:
+    telling = {"topic", "job", "mechanisms", "packages", "customers", "lots", "products", "bin"}
+    return not (linked.described or linked.stated & telling)
+
+
 def as_description(workflow: Workflow, text: str, linked: Linked) -> tuple[str, Linked]:
     """The text and slots for the workflow. `linked` is left with what the next turn should inherit."""
     topic = linked.hints.get("topic", "").split()

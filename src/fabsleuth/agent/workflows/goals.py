@@ -46,7 +46,11 @@ def read_goal(lab: Lab, text: str, linked: Linked) -> Goal:
     ranked = workflows.rank(linked.masked)
     if repeated := workflows.workflows.get(linked.repeats):
         ranked = certainly(repeated, ranked)
-    elif linked.prose != linked.masked and linked.is_narrative and not ranked[0][0].taught:
+    elif (
+        linked.prose != linked.masked
+        and (linked.is_narrative or ranked[0][1] < SURE)
+        and not ranked[0][0].taught
+    ):
         # Words of a description can be tests' names by chance.
         as_prose = workflows.rank(linked.prose)
         if sum(chance for workflow, chance in as_prose if workflow.free_text) >= CERTAIN:
@@ -169,9 +173,10 @@ def _parts(lab: Lab, texts: list[str], words: Words) -> list[Goal]:
         linked = link(lab, text)
         is_slight = is_elliptical(linked, words) or not re.search(r"\w \w|\w$", text)
         # "Lot A123: yield, top bins" starts with what its parts are about.
-        is_slight |= len(readings) == 1 and is_elliptical(readings[0][1], words)
+        has_heading = len(readings) == 1 and is_elliptical(readings[0][1], words)
+        is_slight |= has_heading
         if readings and not spell_out_why(linked) and (is_slight or len(readings) == MOST_GOALS):
-            text = f"{readings.pop()[0]} and {text}"
+            text = f"{text} of {readings.pop()[0]}" if has_heading else f"{readings.pop()[0]} and {text}"
             linked = link(lab, text)
         readings.append((text, linked))
     return [read_goal(lab, text, linked) for text, linked in readings]
