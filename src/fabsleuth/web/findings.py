@@ -17,6 +17,8 @@ from fabsleuth.workspace import Workspace
 
 T = TypeVar("T")
 MOST_KEPT = 256
+# An X-ray line adds images all day, and they change no analysis of the test data.
+_VERSION = sa.select(sa.func.count(), sa.func.max(sources.c.id)).where(sources.c.kind != "image")
 
 
 class _Slot:
@@ -31,7 +33,7 @@ def _slots(_lab: Lab) -> Callable[[Hashable], _Slot]:
 
 def kept(lab: Lab, key: Hashable, work_out: Callable[[], T]) -> T:
     """`work_out()`, once for the files that are loaded now, however many ask for it at once."""
-    (version,) = lab.database.rows(sa.select(sa.func.count(), sa.func.max(sources.c.id)))
+    (version,) = lab.database.rows(_VERSION)
     slot = lab.shared(_slots)((key, *version.values()))
     with slot.lock:
         if slot.value is None:
