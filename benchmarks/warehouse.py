@@ -72,6 +72,10 @@ def time_tools(label, home, **scope):
 def main():
     many = built("many", [range(first, first + LOTS_A_LOAD) for first in range(0, LOTS, LOTS_A_LOAD)])
     time_tools("20,000 files, 2 M parts, 100 M results", many)
+    with Workspace(many) as workspace:
+        started = time.perf_counter()
+        workspace.tool("test_stats")
+        report("20,000 files, 2 M parts, 100 M results: test_stats", f"{time.perf_counter() - started:.1f} s")
     time_tools("One lot of those 800", many, lots=["L0"])
     time_tools("That lot alone in a workspace", built("one", [[0]]), lots=["L0"])
     time_tools("20,000 tests, 100 M results", built("wide", [[0], [1]], wafers=2, dies=1252, tests=20_000))

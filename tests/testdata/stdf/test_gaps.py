@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from fabsleuth.core.errors import InputError
 from tests.stdf_records import Records, load, query
 
 r = Records()
@@ -106,3 +107,18 @@ def test_a_retest_of_a_damaged_wafer_is_no_copy(lab):
     again = b"".join(record.replace(r.pack("f", 99), r.pack("f", 98)) for record in wafer())
     assert load(lab, r.file(again, time=1_800_000_000), "retest.stdf").status == "added"
     assert query(lab, "SELECT count(*) FROM parts") == [2 * PARTS]
+
+
+def test_zeros_over_tests_that_share_a_number_are_not_taken_for_padding(lab):
+    records = [old[:4] + bytes(4) + old[8:] if old[2:3] == b"\x0f" else old for old in datalog(counted=False)]
+    wiped = records[MIDDLE][:12].ljust(len(b"".join(records[MIDDLE : MIDDLE + 3])), b"\0")
+    load(lab, with_gap(wiped, resume=MIDDLE + 3, records=records))
+    assert missing(lab) == [6, 7]
+
+
+def test_a_count_that_was_never_right_proves_nothing(lab):
+    results = [r.ptr(test, 0, f"test {test}", (0, 99)) for test in range(TESTS)]
+    results[4] = results[4][:13] + GARBAGE[:37] + results[4][13:]
+    summary = r.record(1, 30, r.pack("BBI", 255, 0, 1))
+    with pytest.raises(InputError, match="no whole part"):
+        load(lab, r.file(r.part(*results, tests=TESTS - 1), summary))

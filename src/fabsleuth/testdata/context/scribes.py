@@ -22,7 +22,8 @@ def as_tested(lab: Lab, table: pa.Table) -> pa.Table:
         (lot_key(row["lot"] or ""), row["wafer_key"])
         for row in table.select(["lot", "wafer_key"]).take(first).to_pylist()
     ]
-    listed, tested = defaultdict(list), defaultdict(list)
+    listed: dict[str, list[str]] = defaultdict(list)
+    tested: dict[str, list[str]] = defaultdict(list)
     for lot, key in places:
         listed[lot] += [key] if key else []
     with lab.database.read() as connection:

@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from fabsleuth.testdata.stdf.machine_code import compiled_scan
@@ -123,9 +124,15 @@ class Arrays:
         left = integers[:, waiting]
         self.state["rows"] = size = left.shape[1]
         room = max(BATCH_ROWS, 2 * size + LONGEST_RECORD + 1)
-        self.integers, self.reals = np.empty((5, room), np.int32), np.empty((3, room))
+        self.integers, self.reals = _pooled(5, room, np.int32), _pooled(3, room, np.float64)
         self.integers[:, :size], self.reals[:, :size] = left, reals[:, waiting]
         return integers[:, taken], reals[:, taken]
+
+
+def _pooled(columns: int, rows: int, kind: type) -> NDArray[Any]:
+    """Arrow's pool hands back the last batch's pages, where NumPy would have the system clear new ones."""
+    memory = pa.allocate_buffer(columns * rows * np.dtype(kind).itemsize)
+    return np.frombuffer(memory, kind).reshape(columns, rows)
 
 
 def _with_room(array: NDArray[Any], size: int) -> NDArray[Any]:

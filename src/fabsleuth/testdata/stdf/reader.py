@@ -18,7 +18,7 @@ from fabsleuth.testdata.datalog.registry import TestIdentity
 from fabsleuth.testdata.datalog.writer import DatalogWriter
 from fabsleuth.testdata.stdf import layout, records
 from fabsleuth.testdata.stdf.headers import Headers
-from fabsleuth.testdata.stdf.records import DTR, FTR, MPR, PMR, PRR, PTR, STR, TSR, Order
+from fabsleuth.testdata.stdf.records import DTR, FTR, MPR, PIR, PMR, PRR, PTR, STR, TSR, Order
 from fabsleuth.testdata.stdf.stream import Gap, Stream
 
 MOST_TESTS = 500_000
@@ -215,40 +215,44 @@ class _Reader:
         """Deal with a record that no plausible header follows: it may be damaged itself."""
         stream = self.stream
         self.state["at"] = at = stream.look_ahead(int(self.state["at"]))
-        code, end = stream.header(at)
+        _, end = stream.header(at)
         if vendor_types := stream.vendor_types(end):
             self.arrays.skip_types(vendor_types)
             return
         record, start = stream.data[at:end], stream.offset + at
         zeros_follow = not any(stream.data[end : end + 2])
         gap, resume = stream.skip_gap(end)
-        twins = [] if gap.at_end else list(stream.twins(record, resume))
-        ending = records.constant_end(record, self.order)
-        # Zeros that overwrote records would seldom both start and end on their boundaries.
-        in_place = gap.size % DISK_BLOCK_BYTES == 0 or code < records.PIR
-        if gap.zeros and (record[-1] != 0 or (in_place and not gap.at_end)):
-            effects = ["padded"]
-        elif (
-            self.headers.closed
-            or (gap.zeros and (twins or (self._open_parts() == 1 and not gap.at_end and code != PRR)))
-            or (
-                len(ending) > 1 and any(records.constant_end(twin, self.order) == ending for _, twin in twins)
-            )
-            or records.reads_well(record, self.order, zeros_follow)
-        ):
-            # The records on both sides follow each other in other parts, so the gap hides nothing or
-            # whole touchdowns. How far away those other parts are shows whether it has room for one.
-            cycle = min(
-                (at - resume if at >= resume else start - stream.offset - at for at, _ in twins), default=0
-            )
-            effects = ["padded" if twins else "broken", *["doubted"] * (gap.size * 2 > cycle)]
-        else:
+        effects = self._effects(record, gap, resume, zeros_follow)
+        if effects is None:
             gap = Gap(start, gap.size + len(record), zeros=False, at_end=gap.at_end)
             effects, record = ["broken", "doubted"], b""
+            # An untried NUM_TEST may run short by just the record that is lost here.
+            self.state["counts_hold"] = self.state["counts_hold"] or -1
         self._scan_alone(record)
         if not (self.headers.closed and (gap.zeros or gap.at_end)):
             self._note(gap, *effects)
         self.state["at"] = resume
+
+    def _effects(self, record: bytes, gap: Gap, resume: int, zeros_follow: bool) -> list[str] | None:
+        """What a gap means for the parts in test, or None if it may have begun inside the record."""
+        code = int.from_bytes(record[2:4])
+        # Zeros that overwrote records would seldom both start and end on their boundaries.
+        between = gap.zeros and not gap.at_end
+        if (gap.zeros and record[-1]) or (between and gap.size % DISK_BLOCK_BYTES == 0):
+            return ["padded"]
+        twins = {} if gap.at_end else self.stream.twins(record, resume)
+        ending = record[4:] if code == PIR else records.constant_end(record, self.order)
+        if not (
+            self.headers.closed
+            or (between and (twins or code < PIR or (self._open_parts() == 1 and code != PRR)))
+            or (len(ending) > 1 and any(twin.endswith(ending) for twin in twins.values()))
+            or records.reads_well(record, self.order, zeros_follow)
+        ):
+            return None
+        # The gap between two records that follow each other elsewhere hides nothing, or whole touchdowns.
+        before = gap.start - len(record) - self.stream.offset
+        touchdown = min((at - resume if at >= resume else before - at for at in twins), default=0)
+        return ["padded" if twins else "broken", *["doubted"] * (gap.size * 2 > touchdown)]
 
     def _scan_alone(self, record: bytes) -> None:
         self.state["at"] = 0

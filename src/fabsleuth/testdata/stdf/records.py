@@ -7,7 +7,6 @@ Order = Literal["<", ">"]
 
 HEADER_BYTES = 4
 LONGEST_RECORD = 0xFFFF
-LONGEST_SUBJECT = 10
 
 
 def _code(kind: int, sub: int) -> int:
@@ -67,13 +66,13 @@ def byte_order(head: bytes) -> Order | None:
 def subject(record: bytes) -> bytes:
     """A record's type, and the test, head and site that it is about if it has those."""
     code = _code(*record[2:4])
-    return record[2 : LONGEST_SUBJECT if code in (PTR, MPR, FTR) else 6 if code in (PIR, PRR) else 4]
+    return record[2 : 10 if code in (PTR, MPR, FTR) else 6 if code in (PIR, PRR) else 4]
 
 
 def constant_end(record: bytes, order: Order) -> bytes:
-    """The bytes after a record's measurements, which it has in common with those of other parts."""
+    """The bytes after a result's measurements, which are the same for other parts. Others have none."""
     code = _code(*record[2:4])
-    start = {PTR: 12, FTR: 38}.get(code, 0)
+    start = {PTR: 12, FTR: 38}.get(code, LONGEST_RECORD)
     if code == MPR:
         indexes, values = struct.unpack_from(f"{order}HH", record.ljust(16), 12)
         start = 12 + (indexes + 1) // 2 + 4 * values
@@ -92,7 +91,7 @@ def reads_well(record: bytes, order: Order, zeros_follow: bool) -> bool:
         serial = body[18 : 18 + body[17]]
         return serial.isascii() and serial.decode().isprintable() if serial else not zeros_follow
     if code not in DECODED or code in (FAR, MRR):
-        return code in (FAR, MRR)
+        return code not in (PIR, PTR, MPR, FTR)
     fields = decode(code, body, order)
     words = "".join(fields[name] for form, name in _LAYOUTS[code] if form == "n")
     return bool(words) and words.isascii() and words.isprintable() and not (zeros_follow and body[-1] == 0)

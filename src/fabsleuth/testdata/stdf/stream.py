@@ -12,8 +12,8 @@ from fabsleuth.testdata.stdf.records import (
     HEADER_BYTES,
     LENGTHS,
     LONGEST_RECORD,
-    LONGEST_SUBJECT,
     Order,
+    constant_end,
     subject,
 )
 
@@ -44,6 +44,7 @@ class Stream:
         self.cut_off = False
         self.content = Fingerprint()
         self._pieces = pieces
+        self._order = order
         self._thread = ThreadPoolExecutor(1)
         self._next: Future[bytes] | None = None
         self._lengths = dict(LENGTHS)
@@ -124,14 +125,28 @@ class Stream:
                 return Gap(start, self.offset + end - start, zeros, found is None), end
             at = end
 
-    def twins(self, record: bytes, following: int) -> Iterator[tuple[int, bytes]]:
-        """Where else such a record comes straight before one like that at `following`, and its bytes."""
-        after = subject(self.data[following : following + LONGEST_SUBJECT])
-        for match in re.finditer(b"(?s)(?<=..)" + re.escape(subject(record)), self.data):
-            at = match.start() - 2
-            _, end = self.header(at)
-            if self.data.startswith(after, end + 2):
-                yield at, self.data[at:end]
+    def twins(self, record: bytes, following: int) -> dict[int, bytes]:
+        """Such records elsewhere, by their place, that come straight before one like that at `following`."""
+        after = self._record(following)
+        pairs = {}
+        for match in re.compile(re.escape(subject(record))).finditer(self.data, 2):
+            twin = self._record(at := match.start() - 2)
+            if self.data.startswith(subject(after), at + len(twin) + 2):
+                pairs[at] = twin, self._record(at + len(twin))
+        ending, next_ending = (constant_end(one, self._order) for one in (record, after))
+        alike = {at: pair for at, pair in pairs.items() if constant_end(pair[0], self._order) == ending}
+        if alike:
+            # Tests may share a number, so their names must agree too.
+            pairs = {
+                at: pair for at, pair in alike.items() if constant_end(pair[1], self._order) == next_ending
+            }
+        elif len({len(twin) for twin, _ in pairs.values()} | {len(record)}) != 2:
+            # Only a test's first record, which alone has its limits, may differ from all the others.
+            pairs = {}
+        return {at: twin for at, (twin, _) in pairs.items()}
+
+    def _record(self, at: int) -> bytes:
+        return self.data[at : self.header(at)[1]]
 
     def _plausible(self, at: int) -> bool:
         code, end = self.header(at)
