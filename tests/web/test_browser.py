@@ -190,3 +190,4 @@ def test_logging_in_and_out(page, small_lab):
         expect(page.locator("#upload")).to_have_count(0)
         page.get_by_role("button", name="Log out").click()
         page.wait_for_url("**/login")
+        page.close()
