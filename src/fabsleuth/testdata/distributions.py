@@ -22,49 +22,29 @@ def histogram(measured: Measured, stats: Row) -> tuple[list[Row], int]:
     if start == end:
         half = abs(start) / 100 or 0.5
         return [{"start": start - half, "end": end + half, "results": stats["results"]}], 0
-    ends = {"start": start, "end": end}
-    step = (
-        measured.rows(
-            """SELECT median(gap) AS step FROM (
-               SELECT value - lag(value) OVER (ORDER BY value) AS gap
-               FROM (SELECT DISTINCT value FROM readings WHERE value BETWEEN $start AND $end))""",
-            **ends,
-        )[0]["step"]
-        or end - start
-    )
+    values = measured.values[(measured.values >= start) & (measured.values <= end)]
+    gaps = np.diff(values)
+    step = float(np.median(gaps[gaps > 0])) if gaps.any() else end - start
     width = max(
         (end - start) / _MOST_BUCKETS, min(2 * spread / stats["results"] ** (1 / 3), (end - start) / 5)
     )
     # Buckets that are not a whole number of the instrument's steps wide would draw a comb.
     width = step * math.ceil(width / step)
     origin = start - step / 2
-    counts = measured.rows(
-        """SELECT CAST(floor((value - $origin) / $width) AS BIGINT) AS bucket, count(*) AS results
-           FROM readings WHERE value BETWEEN $start AND $end GROUP BY 1""",
-        origin=origin, width=width, **ends,
-    )  # fmt: skip
-    filled = {row["bucket"]: row["results"] for row in counts}
+    counts = np.bincount(np.floor((values - origin) / width).astype(np.int64)).tolist()
     buckets = [
-        {
-            "start": origin + index * width,
-            "end": origin + (index + 1) * width,
-            "results": filled.get(index, 0),
-        }
-        for index in range(min(filled), max(filled) + 1)
+        {"start": origin + index * width, "end": origin + (index + 1) * width, "results": results}
+        for index, results in enumerate(counts)
     ]
-    return buckets, stats["results"] - sum(filled.values())
+    return buckets[int((values[0] - origin) / width) :], stats["results"] - len(values)
 
 
-def probability_points(measured: Measured, size: int) -> tuple[list[float], list[float]]:
+def probability_points(measured: Measured) -> tuple[list[float], list[float]]:
     """Readings and their normal scores: every one in the far tails, and an even spread between."""
+    size = len(measured.values)
     ranks = np.unique(np.concatenate([np.geomspace(1, size, 120), np.linspace(1, size, 150)]).round())
-    wanted = np.union1d(ranks, size + 1 - ranks).astype(int).tolist()
-    rows = measured.rows(
-        """SELECT value, place FROM (SELECT value, row_number() OVER (ORDER BY value) AS place FROM readings)
-           WHERE place IN (SELECT unnest($places)) ORDER BY place""",
-        places=wanted,
-    )
-    return [row["value"] for row in rows], normal_scores([row["place"] for row in rows], size)
+    places = np.union1d(ranks, size + 1 - ranks).astype(int)
+    return measured.values[places - 1].tolist(), normal_scores(places.tolist(), size)
 
 
 def shape(stats: Row, buckets: list[Row]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -65,6 +66,11 @@ class Measured:
     @property
     def pooling(self) -> list[str]:
         return [f"The test's {self.pins} pins are taken together."] if self.pins > 1 and not self.pin else []
+
+    @cached_property
+    def values(self) -> NDArray[np.float64]:
+        """The readings, in ascending order."""
+        return np.sort(self.arrays("SELECT value FROM readings")["value"])
 
     def quantity(self, value: float) -> str:
         return wording.quantity(value, self.test["unit"])

@@ -340,7 +340,7 @@ def _distribution(measured: Measured, by: Grouping | None, settings: AnalysisSet
             [row | {"label": label} for row, label in zip(parts, labels, strict=True)], measured.axis, lines,
         ),
         plots.scatter(
-            f"Normal probability plot of {measured.label}", *probability_points(measured, whole["results"]),
+            f"Normal probability plot of {measured.label}", *probability_points(measured),
             (measured.axis, "Normal score (sigma)"), near,
         ),
     ]  # fmt: skip
