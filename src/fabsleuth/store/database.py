@@ -83,7 +83,8 @@ class Database:
 def _version(connection: sa.Connection) -> int | None:
     if not sa.inspect(connection).has_table(workspace_format.name):
         return None
-    return connection.scalar(sa.select(workspace_format.c.version))
+    version: int | None = connection.scalar(sa.select(workspace_format.c.version))
+    return version
 
 
 def _configure(connection: sqlite3.Connection, _record: Any) -> None:

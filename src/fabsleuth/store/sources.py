@@ -20,7 +20,8 @@ def file_digest(path: Path) -> str:
 def loaded_as(connection: sa.Connection, digest: str, kind: str) -> str | None:
     """The name under which this content is already loaded, if it is."""
     query = sa.select(sources.c.name).where(sources.c.digest == digest, sources.c.kind == kind)
-    return connection.scalar(query)
+    name: str | None = connection.scalar(query)
+    return name
 
 
 def add_source(connection: sa.Connection, path: Path, kind: str, digest: str, message: str) -> int:

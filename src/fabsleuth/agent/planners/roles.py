@@ -1,8 +1,10 @@
 """Specialists: a brief and a set of tools each."""
 
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal
 
 from pydantic import BaseModel, TypeAdapter
 
@@ -57,6 +59,11 @@ def specialists(executor: Executor, opening: Opening) -> dict[str, Specialist]:
 
 def introduce(team: dict[str, Specialist]) -> str:
     return "\n".join(f"- {member.name}: {member.brief}" for member in team.values())
+
+
+def one_of(names: Iterable[str]) -> Any:
+    """The type of a field that holds one of these names."""
+    return Literal[tuple(names)]
 
 
 def _belongs(tool: Tool, role: _Role) -> bool:

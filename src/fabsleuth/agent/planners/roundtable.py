@@ -1,14 +1,12 @@
 """`roundtable`: the specialists message each other until one declares the work done."""
 
-from typing import Literal
-
 from pydantic import Field, create_model
 
 from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.opening import Opening
 from fabsleuth.agent.planners.conclusion import conclude
 from fabsleuth.agent.planners.loop import situation
-from fabsleuth.agent.planners.roles import introduce, specialists
+from fabsleuth.agent.planners.roles import introduce, one_of, specialists
 from fabsleuth.core.run import Claim
 from fabsleuth.models.chat import Chat
 from fabsleuth.models.prompts import prompt
@@ -27,7 +25,7 @@ def plan(executor: Executor, opening: Opening, chat: Chat) -> list[Claim]:
         others = {name: member for name, member in team.items() if member is not speaker}
         if not others or executor.limit_reached():
             break
-        shape = create_model("Note", done=bool, to=Literal[tuple(others)], text=(str, Field(max_length=200)))
+        shape = create_model("Note", done=bool, to=one_of(others), text=(str, Field(max_length=200)))
         instructions = prompt(executor.lab.root, "roundtable", name=speaker.name, roles=introduce(others))
         note = chat.ask(instructions, situation(executor, chat, opening.task, said), shape).model_dump()
         if note["done"]:

@@ -1,14 +1,12 @@
 """`team`: a manager hands work to specialists, and a critic checks the result."""
 
-from typing import Literal
-
 from pydantic import BaseModel, Field, create_model
 
 from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.opening import Opening
 from fabsleuth.agent.planners.conclusion import conclude
 from fabsleuth.agent.planners.loop import situation
-from fabsleuth.agent.planners.roles import Specialist, introduce, specialists
+from fabsleuth.agent.planners.roles import Specialist, introduce, one_of, specialists
 from fabsleuth.core.run import Claim, Step
 from fabsleuth.models.chat import Chat
 from fabsleuth.models.prompts import prompt
@@ -50,7 +48,7 @@ def _manage(executor: Executor, chat: Chat, team: dict[str, Specialist], task: s
     instructions = prompt(executor.lab.root, "manager", roles=introduce(team))
     names = (*team, *(["nobody"] if executor.run.evidence or done else []))
     while len(done) < executor.settings.rounds and not executor.limit_reached():
-        shape = create_model("Assignment", specialist=Literal[names], task=(str, Field(max_length=200)))
+        shape = create_model("Assignment", specialist=one_of(names), task=(str, Field(max_length=200)))
         given = chat.ask(instructions, situation(executor, chat, task, done), shape).model_dump()
         if given["specialist"] == "nobody":
             return

@@ -143,7 +143,9 @@ def group_medians(values: Floats, codes: NDArray[np.intp]) -> Floats:
     """The median of each group 0, 1, ..., all of which have a value."""
     sizes = np.bincount(codes)
     ordered, starts = values[np.lexsort((values, codes))], sizes.cumsum() - sizes
-    return np.asarray(ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2
+    return np.asarray(
+        np.asarray(ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2, dtype=np.float64
+    )
 
 
 def _codes(lots: ArrayLike | None, size: int) -> NDArray[np.intp]:
