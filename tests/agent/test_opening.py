@@ -114,11 +114,56 @@ def test_a_return_runs_through_to_a_report(ask, small_lab):
 
 
 @pytest.mark.parametrize(
-    "question", ["yield by customer", "yield of the good lots", "How many dies fail VOH on each site?"]
+    "question",
+    [
+        "yield by customer",
+        "yield of the good lots",
+        "yield of the corner lots",
+        "yield of A102 with site 3 left out",
+        "yield of A102 after burn-in",
+        "yield of A102 on the left half",
+        "yield of lots with more than 5 wafers",
+        "Which tests failed on part 5 of A102?",
+    ],
 )
 def test_a_figure_is_not_given_as_if_a_dropped_condition_held(ask, question):
     run = ask(question)
     assert run.status == "cannot_answer" and "cannot apply" in conclusion(run)
+
+
+@pytest.mark.parametrize(
+    "question",
+    ["mean IDDQ of the passing dies in A102", "mean IDDQ in bin 4", "99th percentile of IDDQ in A102"],
+)
+def test_a_statistic_is_not_given_in_place_of_another(ask, question):
+    run = ask(question)
+    assert run.status == "cannot_answer" and "test_stats" in dict(calls(run))
+
+
+def test_an_analysis_that_is_named_is_not_dropped(ask):
+    tools = dict(calls(ask("latest lot: yield, top bin, test time")))
+    assert tools.keys() == {"yield_summary", "bin_pareto", "test_time"}
+
+
+def test_what_follows_a_choice_of_lot_is_about_that_lot(ask, small_lab):
+    best = max(small_lab[1].lots.values(), key=lambda lot: lot.counts.yield_pct).lot
+    assert calls(ask("take the highest-yield lot and report mean FMAX"))[-1][1]["lots"] == [best]
+
+
+def test_a_part_that_is_not_answered_is_said_first(ask):
+    run = ask("Give the yield of A102, then show the histogram of VREF_X")
+    assert (
+        run.status == "cannot_answer" and "VREF_X" in conclusion(run) and "yield_summary" in dict(calls(run))
+    )
+
+
+def test_dates_after_a_comma_are_no_second_request(ask):
+    ((tool, arguments),) = calls(ask("SYN100 yield, January 2020 through June 2030"))
+    assert (tool, str(arguments["until"])) == ("yield_summary", "2030-06-30")
+
+
+def test_the_tests_are_named(two_products):
+    assert "Tests: Gain and Noise" in conclusion(two_products.ask("What tests are loaded?"))
 
 
 def test_the_statistic_asked_for_is_in_the_conclusion(two_products):

@@ -1,5 +1,6 @@
 """The opening: routes a question to the workflow library, and runs what fits. It needs no model."""
 
+import re
 from dataclasses import dataclass, field
 
 from fabsleuth.agent.executor import Executor
@@ -7,6 +8,7 @@ from fabsleuth.agent.link.follow_up import focus, inherit, refers_back
 from fabsleuth.agent.link.words import load_words
 from fabsleuth.agent.linked import Linked
 from fabsleuth.agent.literals import QUERY_TOOLS
+from fabsleuth.agent.workflows.cues import with_cued
 from fabsleuth.agent.workflows.descriptions import ABOUT_A_FAILURE, as_description, describes_nothing
 from fabsleuth.agent.workflows.goals import Goal, intent_of, may_describe_a_failure, read_goal, split_goals
 from fabsleuth.agent.workflows.library import Ranked, library
@@ -25,6 +27,7 @@ from fabsleuth.testdata.scope import Scope
 # Slots that change what an answer means, so the user is told when no step took them.
 _MATERIAL = {*Scope.model_fields, "test", "bin", "pin", "by", "below", "above", "first_pass", "sigma"}
 _MATERIAL |= {"customers", "packages", "low", "high", "to", "widen", "widen_pct", "x", "y", "chip_id", "tool"}
+_NARROWING = {*Scope.model_fields, "test", "bin", "first_pass"} - {"stage"}
 _SUGGESTIONS = 3
 
 
@@ -63,13 +66,15 @@ def open_question(executor: Executor) -> Opening:
     if not executor.settings.opening or executor.settings.dry_run:
         return opening
 
-    goals = split_goals(lab, whole)
+    goals = with_cued(lab, split_goals(lab, whole))
     _record_route(executor, whole, goals)
     if executor.run.planner != "playbook" and any(map(_writes, goals)):
         # A model words a record better, and a person should be asked only once.
         return opening
     opening.confident = any(goal.tool for goal in goals)
     if opening.confident:
+        if opening.intent == "unclear":
+            opening.intent = next(goal for goal in goals if goal.tool).chosen[0].intent
         _pursue_all(executor, opening, goals)
         _export(executor, opening, linked.hints.get("form"))
         _stress(opening, linked.hints.get("details", []))
@@ -108,7 +113,10 @@ def _try_diagnosis(executor: Executor, opening: Opening, ranked: Ranked) -> None
     """Diagnosis refuses a text that holds no sign of a failure, so it is safe to try last."""
     workflow = next(workflow for workflow, _ in ranked if workflow.name in ("diagnose", "next_steps"))
     outcome = _run(executor, workflow, executor.run.question, executor.state.linked)
-    if not outcome.refusal:
+    if _is_guesswork(executor.state.linked, outcome):
+        # The refusal must lead, not what diagnosis made of the words.
+        opening.confident = True
+    elif not outcome.refusal:
         _keep(opening, outcome)
         opening.notes += [opening.refusal] if opening.refusal and opening.confident else []
         opening.refusal, opening.final, opening.confident = None, False, True
@@ -120,15 +128,16 @@ def _pursue_all(executor: Executor, opening: Opening, goals: list[Goal]) -> None
     words, whole = load_words(executor.lab.root), executor.state.linked
     earlier: Linked | None = None
     last: Evidence | None = None
+    missed: list[str] = []
     for goal in goals:
         if not goal.tool:
-            opening.notes.append(f'Not answered: "{goal.text}".')
+            missed.append(f'Not answered: "{goal.text}".')
             continue
         if last and _selected_nothing(last) and refers_back(goal.linked.masked, words):
             opening.notes.append(f'Nothing was selected, so "{goal.text}" was not needed.')
             continue
         if earlier and earlier is not goal.linked:
-            inherit(goal.linked, earlier, last, words)
+            inherit(goal.linked, earlier, last, words, is_part=True)
         outcome = pursue(executor, opening, goal.text, goal.linked, goal.chosen)
         earlier, last = goal.linked, outcome.leading[0] if outcome.leading else None
         whole.workflow, whole.described = goal.chosen[0].name, goal.linked.described
@@ -136,11 +145,16 @@ def _pursue_all(executor: Executor, opening: Opening, goals: list[Goal]) -> None
             opening.notes += [_taught_note(workflow) for workflow in goal.chosen[:1] if workflow.taught]
             continue
         if opening.refusal or (opening.evidence and goal is not goals[0]):
-            opening.notes += [] if outcome.refusal in (opening.refusal, *opening.notes) else [outcome.refusal]
+            missed += [] if outcome.refusal in (opening.refusal, *missed) else [outcome.refusal]
             continue
         opening.refusal, opening.final = outcome.refusal, outcome.unknown_name
         if opening.final:
-            return
+            break
+    if missed and not opening.refusal and executor.run.planner == "playbook":
+        # With no model to take up the rest, the reader must not take a part for the whole.
+        opening.refusal = " ".join(["Only part of the question is answered.", *missed])
+    else:
+        opening.notes += missed
 
 
 def _taught_note(workflow: Workflow) -> str:
@@ -170,19 +184,31 @@ def pursue(
         linked.slots = kept | {slot: found[slot] for slot in found.keys() & {"lots", "wafers"}}
 
     outcome = _run(executor, best, text, linked)
+    also = []
     for other in chosen[1:] if not outcome.unknown_name else []:
         second = _run(executor, other, text, linked)
         if outcome.refusal and other.free_text and not second.refusal:
             best, outcome = other, second
         elif not outcome.refusal and not second.refusal:
             outcome.applied |= second.applied
+            also.append(other)
             for item in second.evidence:
                 outcome.add(item, item in second.leading)
     _keep(opening, outcome)
     opening.notes += [f"No tool covers: {'; '.join(outcome.gaps)}."] if outcome.gaps else []
     if not outcome.refusal and not best.free_text:
-        _say_what_is_left_out(opening, best, linked, outcome)
+        _say_what_is_left_out(opening, [best, *also], linked, outcome)
+    elif not outcome.refusal and _is_guesswork(linked, outcome):
+        lots = listing(linked.slots["lots"])
+        outcome.refusal = f'This describes no clear failure. For the test data, ask "Why is {lots} low?"'
     return outcome
+
+
+def _is_guesswork(linked: Linked, outcome: Outcome) -> bool:
+    """A question about a tested lot that was taken for a failure's description, and points to no cause."""
+    diagnoses = [item.finding for item in outcome.evidence if item.tool == "diagnose"]
+    is_about_a_lot = "lots" in linked.slots and "job" not in linked.slots and "lots" not in linked.carried
+    return is_about_a_lot and any(not finding.causes for finding in diagnoses)
 
 
 def _run(executor: Executor, workflow: Workflow, text: str, linked: Linked) -> Outcome:
@@ -199,6 +225,8 @@ def _keep(opening: Opening, outcome: Outcome) -> None:
 
 
 def _stress(opening: Opening, details: list[str]) -> None:
+    conclusions = " ".join(re.split(r"\.\s", item.finding.summary)[0] for item in opening.leading).lower()
+    details = [detail for detail in details if detail.lower().removeprefix("the ") not in conclusions]
     stressed = {
         item.id: with_details_first(item, details, len(opening.leading) > 1) for item in opening.leading
     }
@@ -206,20 +234,24 @@ def _stress(opening: Opening, details: list[str]) -> None:
     opening.evidence = [stressed.get(item.id, item) for item in opening.evidence]
 
 
-def _say_what_is_left_out(opening: Opening, workflow: Workflow, linked: Linked, outcome: Outcome) -> None:
+def _say_what_is_left_out(opening: Opening, ran: list[Workflow], linked: Linked, outcome: Outcome) -> None:
+    workflow = ran[0]
     unapplied = (linked.slots.keys() & _MATERIAL) - outcome.applied - {*linked.carried}
     left = [_described(slot, linked.slots[slot]) for slot in sorted(unapplied)]
     opening.notes += [note for note in linked.notes if note not in opening.notes]
     unread = list(linked.unread)
     if workflow.exact:
-        unread += left
+        unread += left + (linked.hints.get("leftovers", []) if workflow.intent == "test_data" else [])
         # A pattern or a description picks lots that no scope holds.
         picks = (linked.hints.get("vague_scope"), linked.slots.get("pattern"))
         unread += [text for text in picks if text and not {"below", "above"} & linked.slots.keys()]
+    else:
+        # An analysis of other dies than those asked for is as misleading as a wrong count.
+        unread += [_described(slot, linked.slots[slot]) for slot in sorted(unapplied & _NARROWING)]
     if any(step.tool in QUERY_TOOLS for step in workflow.steps):
         # A confirmed query may hold the very condition that no slot does.
         left, unread = [*left, *unread], []
-    if beyond := [text for hint, text in workflow.cannot.items() if hint in linked.hints]:
+    if beyond := [text for flow in ran for name, text in flow.cannot.items() if name in linked.stated]:
         outcome.refusal = beyond[0]
     elif unread:
         quoted = listing(f'"{condition}"' for condition in unread)

@@ -139,6 +139,31 @@ def _gaps(cohort: Cohort, side: str, hits: str, names: str, params: Row) -> list
     return [row for gap, row in gaps if gap >= _LEAST_GAP * gaps[0][0]]
 
 
+def failing_tests_by(cohort: Cohort, kind: BinKind, only: int | None, by: str) -> list[Row]:
+    """For each group in order: the dies `tested`, and in `tests` those that fail each test, most first."""
+    keys = Keys([by])
+    key = "wafer_key" if by == "wafer" else "NULL"
+    cells = replace(cohort, table=FAILING_PARTS).rows(
+        f"""WITH fails AS (
+                SELECT *, unnest(failed_tests) AS test_id
+                FROM counted {"" if only is None else f"WHERE {kind}_bin = $bin"}
+            )
+            SELECT {keys.select}, {key} AS wafer_key, test_id, count(*) AS dies
+            FROM fails GROUP BY {keys.group}, test_id ORDER BY dies DESC, test_id""",
+        bin=only,
+    )
+    tests: dict[tuple[Any, ...], dict[int, int]] = defaultdict(dict)
+    for cell in cells:
+        tests[keys.of(cell | {"wafer": cell["wafer_key"]})][cell["test_id"]] = cell["dies"]
+    groups = cohort.rows(
+        f"""SELECT {keys.select}, {key} AS wafer_key, min(tested_at) AS tested_at, count(*) AS tested
+            FROM counted GROUP BY {keys.group}"""
+    )
+    return in_order(
+        (group | {"tests": tests[keys.of(group | {"wafer": group["wafer_key"]})]} for group in groups), [by]
+    )
+
+
 def failing_tests(cohort: Cohort, kind: BinKind = "hard", only: int | None = None) -> list[Row]:
     """The dies that fail each test, most first, in all bins or in one.
 

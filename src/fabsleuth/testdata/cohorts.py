@@ -219,6 +219,7 @@ def each(
     """
     found: list[Finding] = []
     refusals: list[str] = []
+    subjects = set()
     for item in items[:_MOST_ANALYSED]:
         try:
             finding = analyse(item)
@@ -227,6 +228,7 @@ def each(
         else:
             finding.caveats += cohort_of(item).caveats
             found.append(finding)
+            subjects.add(cohort_of(item).subject)
     if not found:
         raise CannotAnswer(refusals[0])
     found.sort(key=rank or _unremarkable)
@@ -235,8 +237,13 @@ def each(
         caveats.append(f"{len(found) - _MOST_TOLD} more products or stages are only in the rows.")
     if len(items) > _MOST_ANALYSED:
         caveats.append(f"{len(items) - _MOST_ANALYSED} smaller products or stages were left out: name one.")
+    summary = paragraphs(*(finding.summary for finding in found[:_MOST_TOLD]))
+    if len(subjects) > 1 and not rank:
+        # Whoever reads only the conclusion must not take one product's result for all.
+        conclusion, _, detail = summary.partition("\n\n")
+        summary = paragraphs(f"{conclusion} The other products or stages are given apart, below.", detail)
     joined = Finding(
-        summary=paragraphs(*(finding.summary for finding in found[:_MOST_TOLD])),
+        summary=summary,
         rows=[row for finding in found for row in finding.rows],
         figures=[figure for finding in found[:_MOST_DRAWN] for figure in finding.figures],
         verdicts=[verdict for finding in found for verdict in finding.verdicts],

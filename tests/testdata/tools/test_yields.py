@@ -129,6 +129,29 @@ def test_the_test_pareto_counts_dies_not_pins(lab):
     assert call(lab, "test_pareto", test="idd").rows[0]["dies"] == 2
 
 
+@pytest.mark.parametrize(("by", "groups"), [("site", [1, 2]), ("wafer", ["1", "2"])])
+def test_failing_tests_by_group(lab, by, groups):
+    first = {"LEAK": ([9, 0, 0, 0], None, 1), "IDD": ([0, 9, 9, 0], None, 1)}
+    second = {"LEAK": ([9, 9], None, 1), "IDD": ([0, 0], None, 1)}
+    one, two = (
+        run("A", [2, 3, 3, 1], readings=first, site=1),
+        run("A", [2, 2], 0, "2", readings=second, site=2),
+    )
+    write(lab, "a", one, two)
+    rows = call(lab, "test_pareto", test="leak", by=by).rows
+    assert [(r[by], r["dies"], r["rate_pct"]) for r in rows] == [(groups[1], 2, 100), (groups[0], 1, 25)]
+    rows = call(lab, "test_pareto", by=by, top=1).rows
+    assert [(r[by], r["test"], r["dies"]) for r in rows] == [(groups[0], "IDD", 2), (groups[1], "LEAK", 2)]
+
+
+def test_a_conclusion_tells_of_ties_fail_rates_and_other_products(lab):
+    write(lab, "a", run("A", bins_of(10, b2=2)), run("B", bins_of(10, b3=2), product="Q"))
+    assert "2 failed (20.0 %)" in lead(call(lab, "yield_summary", lots=["A"]))
+    assert "level with lot" in lead(call(lab, "yield_summary", by="lot", top=1))
+    assert "other products or stages" in lead(call(lab, "bin_pareto"))
+    assert "other products" not in call(lab, "bin_pareto", lots=["A"]).summary
+
+
 def test_lot_details_and_throughput(lab):
     setup = {"tester": "T7", "probe_card": "PC2", "program": "JOB", "revision": "C"}
     write(lab, "a", run("A", bins_of(8, b2=2), site=[1, 2, 3, 4] * 2, test_time=[1.0, 3.0] * 4, **setup))

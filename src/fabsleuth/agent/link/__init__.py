@@ -8,6 +8,7 @@ from fabsleuth.agent.link import conditions, entities, unknown
 from fabsleuth.agent.link.dates import read_dates
 from fabsleuth.agent.link.follow_up import carry_over
 from fabsleuth.agent.link.groupings import read_groupings
+from fabsleuth.agent.link.leftovers import leftovers
 from fabsleuth.agent.link.limits import read_limits
 from fabsleuth.agent.link.numbered import read_chip_id, read_numbered
 from fabsleuth.agent.link.tests import read_tests_by_word
@@ -95,6 +96,7 @@ def _hints(reading: Reading, question: str) -> dict[str, Any]:
         "details": [
             text for text, asks in reading.words.details.items() if stands_in(asks, reading.question)
         ],
+        "leftovers": leftovers(reading),
         "no_lots": not reading.names.wafers,
     }
     return reading.hints | {name: value for name, value in hints.items() if value}
@@ -107,6 +109,7 @@ def _words_of_the_failure(reading: Reading) -> list[str]:
         if len(found[0]) > 2
         and not all(part.isdigit() or reading.vocabulary.is_everyday(part) for part in found[0].split("-"))
         and not reading.words.has("job_words", found[0])
+        and not (found[0].endswith("ed") and reading.after(found.end(), rf" (?:by|from) (?={READ})"))
     ]
 
 

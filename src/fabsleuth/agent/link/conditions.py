@@ -29,6 +29,7 @@ def read_choices(reading: Reading) -> None:
             reading.slots |= _factor(said)
         elif slot != "pattern" or len(said) == 1:
             reading.slots.setdefault(slot, said[0])
+    reading.hints |= {hint: True for hint, phrases in reading.words.hints.items() if reading.first(phrases)}
     if reading.first(reading.words["skewed"]):
         reading.put("skewed", True)
     for phrases in reading.words.choices["form"].values():
@@ -65,12 +66,12 @@ def read_measure(reading: Reading) -> None:
     if found := reading.first(r"(production|engineering) (?:runs?|mode|data|lots?|only)"):
         reading.put("modes", found[1].lower())
     between = rf"(?:[\s{READ}]|sort|final[ -]test|ft|production)+"
+    if found := reading.first(rf"({COUNT}) {words['latest']}{between}(?:lots|batches)"):
+        reading.put("last_lots", max(1, count_of(found[1])))
+        reading.take(found.span())
     if found := reading.first(rf"{words['latest']}(?:\s+({COUNT}))?{between}(?:lot|batch)(e?s)?"):
         if found[1] or not found[2]:
             reading.put("last_lots", max(1, count_of(found[1] or "1")))
-        reading.take(found.span())
-    if found := reading.first(rf"({COUNT}) {words['latest']} (?:lots|batches)"):
-        reading.put("last_lots", max(1, count_of(found[1])))
         reading.take(found.span())
     _read_temperatures(reading)
     _read_options(reading)
@@ -132,6 +133,7 @@ def read_thresholds(reading: Reading) -> None:
         for found in re.finditer(pattern, reading.rest, re.IGNORECASE):
             reading.slots[slot] = abs(number_of(found[1] or found[2]))
             reading.take(found.span())
+    _read_target(reading)
     # "Wafers with over 10 % fallout" is a bound on yield.
     bounds = {slot: reading.slots[slot] for slot in ("below", "above") if slot in reading.slots}
     of_losses = reading.first(
@@ -140,6 +142,15 @@ def read_thresholds(reading: Reading) -> None:
     if bounds and of_losses and not {"test", "bin"} & reading.slots.keys() and max(bounds.values()) < 50:
         reading.slots = {slot: value for slot, value in reading.slots.items() if slot not in bounds}
         reading.slots |= {"above" if slot == "below" else "below": 100 - pct for slot, pct in bounds.items()}
+
+
+def _read_target(reading: Reading) -> None:
+    """ "Our target is 90 %. Which lots miss it?" """
+    sides = [slot for slot in ("below", "above") if reading.first(rf"{reading.words[slot]} (?:it|that|this)")]
+    found = reading.first(rf"{reading.words['targets']} (?:is |of |at )+({NUMBER})\s*(?:%|percent)")
+    if found and len(sides) == 1:
+        reading.slots.setdefault(sides[0], number_of(found[1]))
+        reading.take(found.span())
 
 
 def read_ranking(reading: Reading) -> None:

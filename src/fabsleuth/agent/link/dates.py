@@ -18,16 +18,20 @@ _DATE = "|".join(
         rf"(?:the )?{_DAY}(?: of|\.)?[ -](?:{_MONTH})(?:,?[ -]{_YEAR})?",
         rf"(?:{_MONTH})\.?(?: {_DAY}(?![\d%]))?(?:,? {_YEAR})?",
         rf"{_YEAR}[ -]?q[1-4]",
+        rf"(?:h[12]|(?:the )?(?:first|second) half of) {_YEAR}",
         rf"(?:q[1-4]|(?:ww ?|work ?week |week )\d\d?)(?: (?:of )?{_YEAR})?",
         rf"{_YEAR}(?! ?(?:h|hrs?|hours|cycles|v|ppm|dies|parts|units)\b|[.,]\d)",
     ]
 )
 _AROUND = r"before (?:and|vs\.?|versus) after|before/after"
-_STARTS = ("since", "starting", "between")
-_ENDS = ("until", "till", "up to", "through")
+_STARTS = ("since", "starting from", "starting in", "starting", "between", "on or after")
+_ENDS = ("until", "till", "up to", "through", "thru", "up to and including", "on or before")
+_BEFORE = ("before", "prior to", "earlier than", "ahead of", "older than")
+_AFTER = ("after", "later than", "newer than", "following")
 # Only after these is "may" a month, or 2000 a year.
-_SURE_LEADS = ("in", "since", "during", "from", "until", "before", "after", "for", "of")
+_SURE_LEADS = ("in", "since", "during", "from", "until", *_BEFORE, *_AFTER, "for", "of")
 _LEAD = "|".join([_AROUND, *_STARTS, *_ENDS, *_SURE_LEADS, "and", "to", "on", r"vs\.?", "versus", "with"])
+_PART = r"(?:early|late|mid|(?:\w+ (?:half|weeks?|days)|end|start|beginning|middle) of|h[12])[ -]"
 _DAYS = {"day": 1, "week": 7, "month": 30.44, "quarter": 91.3, "year": 365.25}
 Period = tuple[date, date]
 
@@ -40,6 +44,9 @@ def read_dates(reading: Reading, today: date) -> None:
         is_doubtful = text in ("may", "mar", "dec") or text.isdigit()
         if is_doubtful and lead not in _SURE_LEADS and not (lead and "since" in reading.slots):
             continue
+        lead = "since" if reading.after(found.end(), r" (?:onwards?|and later|or later|to date)") else lead
+        if part := reading.before(found.start("date"), _PART):
+            reading.unread.append(part[0] + found["date"])
         reading.take(found.span("date"), "date")
         try:
             _bound(reading, lead, *_period(text, newest))
@@ -56,9 +63,9 @@ def _bound(reading: Reading, lead: str, first: date, last: date) -> None:
         return
     if lead in _STARTS or (lead == "from" and first == last):
         slots["since"] = first
-    elif lead == "after":
+    elif lead in _AFTER:
         slots["since"] = last + timedelta(1)
-    elif lead == "before":
+    elif lead in _BEFORE:
         slots["until"] = first - timedelta(1)
     elif lead in _ENDS:
         slots["until"] = last
@@ -125,6 +132,9 @@ def _period(text: str, newest: date) -> Period:
 
 def _in_year(text: str, year: int, year_first: bool = False) -> Period:
     numbers = [int(digits) for digits in re.findall(r"\d+", text)]
+    if re.search(r"\bh[12]|half", text):
+        first = 7 if re.search("h2|second", text) else 1
+        return date(year, first, 1), _month(year, first + 5)[1]
     if "q" in text:
         return date(year, 3 * numbers[0] - 2, 1), _month(year, 3 * numbers[0])[1]
     if text.startswith("w"):

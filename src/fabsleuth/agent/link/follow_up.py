@@ -31,7 +31,10 @@ def refers_back(masked: str, words: Words) -> bool:
 def spell_out_why(linked: Linked) -> bool:
     """A bare "why?" asks for the cause of what came before."""
     if is_bare := bool(
-        re.fullmatch(r"(?i)(?:and |but )?(?:why|how come)(?: is that| so)?\W*", linked.masked)
+        re.fullmatch(
+            r"(?i)(?:and |but )?(?:tell me |say |explain )?(?:why|how come)(?: is that| so)?\W*",
+            linked.masked,
+        )
     ):
         linked.masked = linked.prose = "why is it low"
     return is_bare
@@ -45,11 +48,22 @@ def carry_over(linked: Linked, earlier_run: Run, earlier: Linked, words: Words) 
     inherit(linked, earlier, earlier_run.evidence[0] if earlier_run.evidence else None, words)
 
 
-def inherit(linked: Linked, earlier: Linked, evidence: Evidence | None, words: Words) -> None:
+def _narrows(linked: Linked, earlier: Linked, words: Words) -> bool:
+    """Within one question, what follows "find the worst lot" is about that lot."""
+    by = set(earlier.slots.get("by", []))
+    has_picked = by & {"lot", "wafer"} and earlier.slots.keys() & {"top", "below", "above"}
+    is_wide = words.holds("widens", linked.masked) or by & {*linked.slots.get("by", [])}
+    return bool(has_picked) and not is_wide
+
+
+def inherit(
+    linked: Linked, earlier: Linked, evidence: Evidence | None, words: Words, is_part: bool = False
+) -> None:
     """Fill what the question leaves unsaid, from the earlier question and what its evidence singled out."""
     own = linked.slots.keys() | linked.unknown.keys()
     refers, repeats = refers_back(linked.masked, words), is_elliptical(linked, words) and earlier.workflow
-    offered = earlier.slots | (focus(evidence) if evidence and refers and not repeats else {})
+    is_focused = refers or (is_part and _narrows(linked, earlier, words))
+    offered = earlier.slots | (focus(evidence) if evidence and is_focused and not repeats else {})
     if lots := [wafer.rpartition("/")[0] for wafer in offered.get("wafers", []) if "/" in wafer]:
         offered.setdefault("lots", list(dict.fromkeys(lots)))
     wanted = _scope_wanted(linked, earlier, words) | _things_wanted(linked, earlier, refers)

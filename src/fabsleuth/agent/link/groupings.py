@@ -4,9 +4,9 @@ import re
 
 from fabsleuth.agent.link.text import COUNT, GROUPING_OF, READ, Reading
 
-_GAP = rf"[\s{READ}]+(?:(?:of|the|our|all|individual|{COUNT})\s+)*"
+_GAP = rf"[\s{READ}-]+(?:(?:of|the|our|all|individual|{COUNT})\s+)*"
 _EACH = rf"(?:by|per|each|every|between|among|both|different){_GAP}"
-_CHOSEN = rf"(?:which|what|any|rank|compare|list|sort){_GAP}"
+_CHOSEN = rf"(?:which|what|any|rank|compare|list|sort|(?:is|does|did) (?:a|one)){_GAP}"
 _SPLIT = r"[ -]?(?:wise|level|breakdown|split|comparison|dependen\w+|ranking|differences?|yields)"
 # Nouns that most questions hold without being about their differences.
 _CONTAINERS = ("lot", "wafer", "file", "product", "program", "stage")
@@ -76,10 +76,10 @@ def _nouns(reading: Reading) -> list[tuple[str, re.Match[str]]]:
 
 
 def _is_split(reading: Reading, name: str, found: re.Match[str]) -> bool:
-    noun = reading.words.groupings[name]
+    noun, occasion = reading.words.groupings[name], rf"(?: \w+)? {reading.words['occasions']}"
     return bool(
         name == "slot_parity"
-        or found[0].lower().endswith("ly")
+        or (found[0].lower().endswith("ly") and not reading.after(found.end(), occasion))
         or reading.before(found.start(), _EACH)
         or reading.after(found.end(), rf"{_SPLIT}|[ -](?:to|by)[ -]{noun}")
         or (name not in _CONTAINERS and reading.before(found.start(), rf"(?:across|vs\.?|versus|with){_GAP}"))

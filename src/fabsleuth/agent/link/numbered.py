@@ -13,7 +13,7 @@ def read_numbered(reading: Reading) -> None:
     labels = reading.words.labels
     for slot in ("wafers", "sites", "bin", "test"):
         label = f"(?:{labels[slot]}|w)" if slot == "wafers" else labels[slot]
-        more = rf"(?:\s*-\s*|{AND}|\s+through\s+)(?:{label}{AFTER_LABEL})?{_NUMBER}"
+        more = rf"(?:\s*-\s*|{AND}|\s+(?:through|thru)\s+|\s*(?:–|\.\.)\s*)(?:{label}{AFTER_LABEL})?{_NUMBER}"
         for found in reading.find(rf"({label}){AFTER_LABEL}{_NUMBER}(?:{more})*"):
             _link_list(reading, slot, found)
     for found in reading.find(r"(?:t|#)(\d{2,10})"):
@@ -57,9 +57,9 @@ def _link_list(reading: Reading, slot: str, found: re.Match[str]) -> None:
 
 def _numbers(text: str, may_range: bool) -> list[int]:
     numbers: list[int] = []
-    for found in re.finditer(r"(?i)(-\s*w?|(?:to|through)\s+w?)?(\d+)", text):
+    for found in re.finditer(r"(?i)([-–]\s*w?|\.\.\s*w?|(?:to|through|thru)\s+w?)?(\d+)", text):
         number = int(found[2])
-        is_range = found[1] and numbers and (may_range or "-" in found[1])
+        is_range = found[1] and numbers and (may_range or not found[1].lower().startswith("to"))
         if is_range and 0 < number - numbers[-1] < _LONGEST_RANGE:
             numbers += range(numbers[-1] + 1, number + 1)
         else:

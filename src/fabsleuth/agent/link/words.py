@@ -13,6 +13,8 @@ BUILT_IN = Path(__file__).with_name("words.toml")
 OWN_FILE = "question_words.toml"
 # Tables whose keys the code knows by name.
 _CLOSED = ("labels", "groupings", "lists")
+# Tables whose words may also be parts of names.
+_UNSPOKEN = ("test_words", "cues", "idioms", "hints")
 Phrases = dict[str, list[str]]
 
 
@@ -29,13 +31,16 @@ class Words:
         self.labels = self._patterns("labels", ending="(?:e?s)?")
         self.groupings = self._patterns("groupings", ending="(?:e?s)?")
         self.details = self._patterns("details")
+        self.cues = self._patterns("cues")
+        self.idioms = self._patterns("idioms")
+        self.hints = self._patterns("hints")
         self.choices = {
             name.removeprefix("choices."): self._patterns(name)
             for name in self.phrases
             if name.startswith("choices.")
         }
         self._lists = self._patterns("lists")
-        tables = (table for name, table in self.phrases.items() if name != "test_words")
+        tables = (table for name, table in self.phrases.items() if name not in _UNSPOKEN)
         listed = (phrase for table in tables for phrases in table.values() for phrase in phrases)
         self.vocabulary = set(" ".join(listed).casefold().split())
 

@@ -40,6 +40,8 @@ def loaded_data(lab: Lab) -> Finding:
         first.append(f"Products: {listing(loaded.products)}.")
     named = {"Stages": loaded.stages, "Testers": loaded.testers, "Probe cards": loaded.probe_cards}
     detail = [f"{label}: {listing(values)}." for label, values in named.items() if values]
+    if loaded.tests:
+        detail.append(f"Tests: {listing((test.name or test.number for test in loaded.tests), 30)}.")
     if loaded.first_tested and loaded.last_tested:
         detail.append(f"Tested from {loaded.first_tested:%Y-%m-%d} to {loaded.last_tested:%Y-%m-%d}.")
     detail.append(f"Files by kind: {listing((f'{number:,} {kind}' for kind, number in kinds.items()), 20)}.")

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 from fabsleuth.agent.link import link
 from fabsleuth.agent.link.follow_up import SUBJECTS, is_elliptical, spell_out_why
-from fabsleuth.agent.link.words import Words, load_words
+from fabsleuth.agent.link.words import Words, load_words, stands_in
 from fabsleuth.agent.linked import Linked
 from fabsleuth.agent.workflows.descriptions import ABOUT_A_FAILURE
 from fabsleuth.agent.workflows.library import Ranked, certainly, library
 from fabsleuth.agent.workflows.workflow import Intent, Workflow
+from fabsleuth.core.tool import all_tools
 from fabsleuth.lab import Lab
 from fabsleuth.testdata.scope import Scope
 
@@ -24,7 +25,10 @@ LIKELY_INTENT = 0.4
 MOST_GOALS = 6
 _ACCOUNT_WORDS = 18
 _ACCOUNT_ODDS = 5
+_IDIOM_ODDS = 8
 _FAINT = 0.01
+_TELLING = {"test", "bin", "first_pass"}
+_UNUSED_ODDS = 0.3
 
 
 @dataclass
@@ -56,12 +60,45 @@ def read_goal(lab: Lab, text: str, linked: Linked) -> Goal:
         if sum(chance for workflow, chance in as_prose if workflow.free_text) >= CERTAIN:
             ranked = as_prose
     if _is_an_account(text, linked):
-        weighed = [
-            (flow, chance * (_ACCOUNT_ODDS if flow.intent == "root_cause" else 1)) for flow, chance in ranked
-        ]
-        total = sum(chance for _, chance in weighed)
-        ranked = sorted(((flow, chance / total) for flow, chance in weighed), key=lambda pair: -pair[1])
+        ranked = _favouring(
+            ranked, {flow.name for flow, _ in ranked if flow.intent == "root_cause"}, _ACCOUNT_ODDS
+        )
+    idioms = load_words(lab.root).idioms
+    if named := {name for name, phrases in idioms.items() if stands_in(phrases, linked.prose)}:
+        ranked = _favouring(ranked, named, _IDIOM_ODDS)
+    ranked = _by_fit(ranked, linked)
     return Goal(text, linked, ranked, _choose(ranked, linked))
+
+
+def _favouring(ranked: Ranked, names: set[str], odds: float) -> Ranked:
+    weighed = [(flow, chance * (odds if flow.name in names else 1)) for flow, chance in ranked]
+    total = sum(chance for _, chance in weighed)
+    return sorted(((flow, chance / total) for flow, chance in weighed), key=lambda pair: -pair[1])
+
+
+def _by_fit(ranked: Ranked, linked: Linked) -> Ranked:
+    """Among analyses of test data, one that has no use for what the question names is less likely."""
+    telling = linked.slots.keys() & _TELLING - {*linked.carried}
+    own = {flow.name: (flow, chance) for flow, chance in ranked if flow.intent == "test_data" and chance}
+    if not telling or len(own) < 2:
+        return ranked
+    odds = {
+        name: chance * _UNUSED_ODDS ** len(telling - _taken(flow, linked))
+        for name, (flow, chance) in own.items()
+    }
+    scale = sum(chance for _, chance in own.values()) / sum(odds.values())
+    weighed = [(flow, odds[flow.name] * scale if flow.name in odds else chance) for flow, chance in ranked]
+    return sorted(weighed, key=lambda pair: -pair[1])
+
+
+def _taken(workflow: Workflow, linked: Linked) -> set[str]:
+    tools, stated = all_tools(), linked.stated
+    return {
+        slot
+        for step in workflow.steps
+        if step.tool in tools and step.applies(stated)
+        for slot in (*tools[step.tool].arguments.model_fields, *step.ignore)
+    }
 
 
 def _is_an_account(text: str, linked: Linked) -> bool:

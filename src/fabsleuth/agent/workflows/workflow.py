@@ -53,7 +53,7 @@ class Workflow(BaseModel):
         exact: Whether the answer is a figure that a condition left out would make wrong.
         requires: Slots without which the question is incomplete.
         shares: Slots that it takes from any part of a question with several goals.
-        cannot: By a hint, what the workflow cannot do. The answer then starts with it.
+        cannot: By a hint or slot, what the workflow cannot do. The answer then starts with it.
         taught: Confirmed by the lab from few examples: recognised by its nearest example, not by the router.
         refusal: For questions that fabsleuth cannot answer: what to say.
     """

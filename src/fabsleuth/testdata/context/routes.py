@@ -253,7 +253,10 @@ def _changes_before(visits: list[Row], changes: list[Row]) -> str:
 
     near = [_change(change) for change in changes if any(touches(change, visit) for visit in visits)]
     told = "; ".join(near[:_MOST_ITEMS_TOLD])
-    return f"Changes on its route in the {_RECENT.days} days before it came: {told}." if near else ""
+    span = f"on its route in the {_RECENT.days} days before it came"
+    if near:
+        return f"Changes {span}: {told}."
+    return f"No change is recorded {span}." if changes and any(visit["time"] for visit in visits) else ""
 
 
 def _of_tools(lab: Lab, wanted: Filter, changes: pa.Table) -> Finding:

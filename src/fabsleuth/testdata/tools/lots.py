@@ -158,6 +158,7 @@ def _speed(cohort: Cohort, by: Grouping | None) -> Finding:
             f" Passing parts take {seconds(whole, 'passing_mean_s')} and failing ones "
             f"{seconds(whole, 'failing_mean_s')}."
         )
+    detail += f" The parts' test times add up to {whole['mean_s'] * whole['insertions']:,.1f} s."
     figures = []
     if by:
         rows = _times(cohort, [by])

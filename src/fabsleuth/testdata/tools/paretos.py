@@ -192,6 +192,7 @@ def test_pareto(
     bin: int | None = None,
     bin_kind: BinKind | None = None,
     test: str | None = None,
+    by: Grouping | None = None,
     first_pass: bool = False,
 ) -> Finding:
     """Rank the tests by the dies that fail each, overall or within one bin.
@@ -201,6 +202,7 @@ def test_pareto(
         bin: Only dies in this bin, to see which tests make it up.
         bin_kind: Hard bins unless "soft".
         test: Count the fails of this one test, by name or number.
+        by: Give the test's fail rate, or the top tests, for each group.
         first_pass: Count first insertions, before any retest.
     """
     selection = select(lab, scope)
@@ -217,6 +219,9 @@ def test_pareto(
             row | {"rate_pct": 100 * row["dies"] / total, "rank": rank} | cohort.columns
             for rank, row in enumerate(bins.failing_tests(cohort, kind, bin), 1)
         ]
+        if by and (listed := [row for row in ranked if not wanted or row["test_id"] in wanted]):
+            groups = bins.failing_tests_by(cohort, kind, bin, by)
+            return _tests_by_group(cohort, where, listed, groups, by, top, is_named=bool(wanted))
         if wanted:
             return _one_test(cohort, where, ranked, wanted, total)
         if not ranked and not failed:
@@ -272,6 +277,43 @@ def _ranked_tests(cohort: Cohort, where: str, ranked: list[Row], top: int, faile
     )
     summary = paragraphs(f"{lead} {f'Next: {others}.' if rest else ''}", detail)
     return Finding(summary=summary, rows=shown, figures=[chart], caveats=caveats)
+
+
+def _tests_by_group(
+    cohort: Cohort, where: str, tests: list[Row], groups: list[Row], by: Grouping, top: int, is_named: bool
+) -> Finding:
+    """Each group's rate of the named tests, the highest first, or else its own top tests."""
+    groupings.require_recorded(groups, [by])
+    named = {row["test_id"]: {"test": row["test"], "number": row["number"]} for row in tests}
+    rows: list[Row] = []
+    told = []
+    for group in groups:
+        counts = {i: group["tests"].get(i, 0) for i in named} if is_named else group["tests"]
+        own = [
+            {column: group[column] for column in groupings.Keys([by]).columns}
+            | named[test_id]
+            | {"dies": dies, "tested": group["tested"], "rate_pct": 100 * dies / group["tested"]}
+            | cohort.columns
+            for test_id, dies in list(counts.items())[: None if is_named else top]
+        ]
+        rows += own
+        worst = listing(f"{test_label(r)} with {r['dies']:,} ({percent(r['rate_pct'])})" for r in own[:3])
+        told.append(f"{groupings.name(group, [by])}: {worst or 'no fails'}")
+    if not is_named:
+        more = f" The other {len(told) - 12:,} are in the rows." if len(told) > 12 else ""
+        lead = f"The top failing tests in {where}, by {groupings.noun(by)}, are {'; '.join(told[:12])}."
+        return Finding(summary=lead + more, rows=rows)
+    first, *rest = rows = sorted(rows, key=lambda row: -row["rate_pct"])
+    others = [
+        f"{test_label(row)} for " * (len(named) > 1)
+        + f"{groupings.name(row, [by])} with {row['dies']:,} ({percent(row['rate_pct'])})"
+        for row in rest
+    ]
+    lead = (
+        f"In {where}, {test_label(first)} fails most often for {groupings.name(first, [by])}: "
+        f"{first['dies']:,} of {cohort.count(first['tested'])} ({percent(first['rate_pct'])})."
+    )
+    return Finding(summary=f"{lead} Next: {listing(others, 12)}." if rest else lead, rows=rows)
 
 
 def _one_test(cohort: Cohort, where: str, ranked: list[Row], wanted: set[int], total: int) -> Finding:

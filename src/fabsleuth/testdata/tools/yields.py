@@ -105,6 +105,7 @@ class _Report:
         if len(self.totals) == 1:
             passed, tested = lead[f"{self.prefix}good"], lead[f"{self.prefix}dies"]
             good = f"{passed:,} of {self.dies(lead)} passed and {tested - passed:,} failed"
+            good += f" ({percent(100 - self.value(lead))})" if passed < tested else ""
             stated = f"at {stage_name(lead['stage'])} is {percent(self.value(lead))}: {good}"
         else:
             stated = "is " + listing(
@@ -226,9 +227,11 @@ class _Report:
             best = picked[0]
             rest = listing([self.named(row, by) for row in picked[1 : top or 4]], 50)
             peers = where if where.startswith(groups) else f"{groups} for {where}"
+            tied = [self.name(row, by) for row in picked[1:] if self.value(row) == self.value(best)]
+            level = f", level with {listing(tied, 5)}" if tied else ""
             return (
                 f"{self.name(best, by)} has the {order} {self.basis} yield of the {peers}: "
-                f"{percent(self.value(best))} of {self.dies(best)}. {f'Next: {rest}.' if rest else ''}"
+                f"{percent(self.value(best))} of {self.dies(best)}{level}. {f'Next: {rest}.' if rest else ''}"
             )
         lead = (
             f"{self.basis} yield of {where} runs from {percent(self.value(low))} for {self.name(low, by)} "
