@@ -119,6 +119,7 @@ def test_a_return_runs_through_to_a_report(ask, small_lab):
         "yield by customer",
         "yield of the good lots",
         "yield of the corner lots",
+        "worst wafer of each lot",
         "yield of A102 with site 3 left out",
         "yield of A102 after burn-in",
         "yield of A102 on the left half",
@@ -160,6 +161,11 @@ def test_a_part_that_is_not_answered_is_said_first(ask):
 def test_dates_after_a_comma_are_no_second_request(ask):
     ((tool, arguments),) = calls(ask("SYN100 yield, January 2020 through June 2030"))
     assert (tool, str(arguments["until"])) == ("yield_summary", "2030-06-30")
+
+
+def test_that_bin_is_the_one_just_found(ask):
+    run = ask("What is the top bin of A102, and how does that bin trend?")
+    assert dict(calls(run))["yield_trend"]["bin"] == run.evidence[0].finding.rows[0]["bin"]
 
 
 def test_the_tests_are_named(two_products):

@@ -73,8 +73,9 @@ def open_question(executor: Executor) -> Opening:
         return opening
     opening.confident = any(goal.tool for goal in goals)
     if opening.confident:
-        if opening.intent == "unclear":
-            opening.intent = next(goal for goal in goals if goal.tool).chosen[0].intent
+        first = next(goal for goal in goals if goal.tool).chosen[0]
+        if opening.intent == "unclear" or (first.free_text and opening.intent == "test_data"):
+            opening.intent = first.intent
         _pursue_all(executor, opening, goals)
         _export(executor, opening, linked.hints.get("form"))
         _stress(opening, linked.hints.get("details", []))
@@ -131,7 +132,9 @@ def _pursue_all(executor: Executor, opening: Opening, goals: list[Goal]) -> None
     missed: list[str] = []
     for goal in goals:
         if not goal.tool:
-            missed.append(f'Not answered: "{goal.text}".')
+            # A part that names nothing, such as "what do I tell them?", seldom asks for more.
+            names_something = goal.linked.stated & {"topic", *_NARROWING}
+            (missed if names_something else opening.notes).append(f'Not answered: "{goal.text}".')
             continue
         if last and _selected_nothing(last) and refers_back(goal.linked.masked, words):
             opening.notes.append(f'Nothing was selected, so "{goal.text}" was not needed.')

@@ -32,7 +32,7 @@ def read_choices(reading: Reading) -> None:
     reading.hints |= {hint: True for hint, phrases in reading.words.hints.items() if reading.first(phrases)}
     if reading.first(reading.words["skewed"]):
         reading.put("skewed", True)
-    for phrases in reading.words.choices["form"].values():
+    for phrases in (*reading.words.choices["form"].values(), reading.words["courtesies"]):
         for found in reading.find(phrases):
             reading.take(found.span(), "")
 

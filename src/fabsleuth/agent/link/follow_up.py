@@ -24,7 +24,8 @@ _AROUND_A_STEP = timedelta(7)
 
 def refers_back(masked: str, words: Words) -> bool:
     # "Is there" and "tests that fail" point at nothing.
-    text = re.sub(r"(?i)\b(?:is|are|was|were) there\b|\bthere(?:'s| is| are)\b|(?<=s) that\b", "", masked)
+    relative = r"\b(?!(?:does|is|was|has|as|across) )\w+s that\b"
+    text = re.sub(rf"(?i)\b(?:is|are|was|were) there\b|\bthere(?:'s| is| are)\b|{relative}", "", masked)
     return words.holds("refers_back", text) or stands_in(r"the (?:lot|wafer)(?! with| that| of| map)", text)
 
 

@@ -25,5 +25,10 @@ def leftovers(reading: Reading) -> list[str]:
         is_known = reading.vocabulary.is_everyday(event[1]) or event[1].casefold() in words.vocabulary
         found += [] if is_known or event[1].lower().startswith(("re", "test", "prob")) else [event]
     found += reading.find(rf"{words['uncounted']}|{words['set_aside']}|(?:not|non|no)(?=[ -]{READ})")
+    found += reading.find(r"(?:thir|for|fif|six|seven|eigh|nine)ty(?:[ -]\w+)?")
     texts = dict.fromkeys(match[0] for match in found)
+    by = reading.slots.get("by", [])
+    if by[1:] and "order" in reading.slots and reading.first("each|every|per"):
+        # One ranking is made of all groups, not one within each.
+        texts[f"for each {by[-1].replace('_', ' ')}"] = None
     return [text for text in texts if not any(text in known for known in reading.unread)]

@@ -23,7 +23,9 @@ def example_questions(lab: Lab, workflows: Iterable[Workflow], most: int) -> lis
         if not tools or any(tool is None or tool.missing(lab) for tool in tools):
             continue
         filled = (
-            re.sub(r"<\w+>", lambda mask: fillers.get(mask[0], mask[0]), text) for text in workflow.examples
+            re.sub(r"<\w+>", lambda mask: fillers.get(mask[0], mask[0]), text)
+            for text in workflow.examples
+            if all(text.count(mask) < 2 for mask in fillers)
         )
         questions += [text for text in filled if not re.search(r"<\w+>", text)][:1]
         if len(questions) == most:
