@@ -138,6 +138,7 @@ def test_true_sentences_are_facts(check, sentence):
         "Site 7 yields 41.2 % [E2].",
         "Bin 2 is the top failing bin [E3].",
         "Bin 8 takes 30 % [E3].",
+        "Site 3 has a die count of 41.2 % [E2].",
         "IDDQ has a mean of 1.23 A [E4].",
         "IDDQ has a mean of 40 µA [E4].",
         "The leakage test has a Cpk of 1.41 [E4].",

@@ -1,5 +1,5 @@
 import pytest
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, Field, SecretStr
 
 from fabsleuth.core.errors import Unavailable, UsageError
 from fabsleuth.models.endpoint import endpoint_for
@@ -53,6 +53,15 @@ def test_a_refused_schema_is_asked_for_in_words(lab):
     with ModelServer(Status(400), {"lot": "A1"}) as server:
         assert chat_on(lab, server).ask("Pick.", "Which?", Pick).lot == "A1"
     assert ["response_format" in request for request in server.requests] == [True, False]
+
+
+def test_a_long_bound_is_checked_here_and_kept_out_of_the_grammar(lab):
+    class Long(BaseModel):
+        text: str = Field(max_length=4000)
+
+    with ModelServer({"text": "x" * 4001}, {"text": "x"}) as server:
+        assert chat_on(lab, server).ask("Write.", "Now.", Long).text == "x"
+    assert "4000" not in str(server.requests[0]["response_format"])
 
 
 def test_rate_limits_are_retried_and_tokens_recorded(lab):

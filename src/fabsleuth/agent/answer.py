@@ -28,18 +28,20 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
     if facts:
         from fabsleuth.agent.planners.conclusion import verifier
 
-        # What the opening found is never lost: it is added where the model's sentences leave it out.
+        # A finding is added where the model's sentences leave it out, unless a capable model called
+        # for it and then set it aside.
         repeats = verifier(executor).repeats
         missed = [item for item in opening.leading if not repeats(facts, _summary(item)[0][0].text)]
         leading = missed if opening_leads else []
-        rest = _summaries([item for item in opening.evidence if item not in leading], [])
+        unweighed = [item for item in later if item.id not in executor.state.deliberate]
+        rest = _summaries([item for item in [*opening.evidence, *unweighed] if item not in leading], [])
         paragraphs = [
             *_summaries(leading, leading),
             facts[:CONCLUSION_SENTENCES],
             facts[CONCLUSION_SENTENCES:],
             *([claim for claim in claims if not repeats(facts, claim.text)] for claims in rest),
         ]
-        used = [item for item in run.evidence if item.id in cited | opened]
+        used = [item for item in run.evidence if item.id in cited | opened or item in unweighed]
     else:
         used = opening.evidence + later
         paragraphs = _summaries(used, opening.leading or used[:1])
@@ -47,7 +49,7 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
     paragraphs = [claims for claims in paragraphs if claims]
     refused = opening.refusal if opening.refusal and (opening_leads or not paragraphs) else None
     if not paragraphs and not refused:
-        refused = "The lab's data and tools do not answer this."
+        refused = "No tool gave a result for this question."
     caveats = [
         Claim(text=text, evidence=[item.id])
         for item in used

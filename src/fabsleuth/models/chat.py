@@ -36,6 +36,7 @@ Shape = TypeVar("Shape", bound=BaseModel)
 
 # The providers' clients retry 408, 409, 429, 5xx and lost connections with backoff, honouring Retry-After.
 RETRIES = 3
+LONGEST_BOUND = 1000
 
 
 @dataclass
@@ -75,7 +76,7 @@ class Chat:
     def send_for_json(self, instructions: str, history: Sequence[Message], schema: dict[str, Any]) -> Message:
         """A call whose reply follows the schema: by the server's grammar, or on request where it has none."""
         try:
-            return self.send(instructions, history, schema=schema)
+            return self.send(instructions, history, schema=_for_a_grammar(schema))
         except TooLong:
             raise
         except Refused:
@@ -164,6 +165,16 @@ class Chat:
         if unsupported or status in (400, 422, 501) or (status == 500 and "tool" in detail):
             return Refused(text)
         return Unavailable(text)
+
+
+def _for_a_grammar(schema: Any) -> Any:
+    """Without long bounds on length. A grammar spells each one out, and Ollama's runner dies of a long one."""
+    if isinstance(schema, list):
+        return [_for_a_grammar(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    kept = {key: value for key, value in schema.items() if not (key == "maxLength" and value > LONGEST_BOUND)}
+    return {key: _for_a_grammar(value) for key, value in kept.items()}
 
 
 def _model(endpoint: Endpoint) -> Model:

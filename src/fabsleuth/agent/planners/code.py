@@ -43,7 +43,8 @@ class Program(BaseModel):
 
 def plan(executor: Executor, opening: Opening, chat: Chat) -> list[Claim]:
     tools = offers.working_tools(executor, opening.shortlist)
-    listed = offers.signatures(executor, offers.shortlist(tools, chat), narrow=offers.is_small(chat))
+    shortlist = offers.shortlist(tools, chat)
+    listed = offers.signatures(executor, shortlist, narrow=offers.is_small(chat))
     instructions = prompt(executor.lab.root, "code", tools=listed)
     stubs = _PRELUDE + offers.signatures(executor, tools, everything=True)
     with Monty(request_timeout=30) as pool:
@@ -59,11 +60,21 @@ def plan(executor: Executor, opening: Opening, chat: Chat) -> list[Claim]:
                 if not str(error).startswith("AssertionError: checked"):
                     raise UsageError(str(error)[:600]) from None
 
-        program = propose(executor, chat, instructions, opening.task, Program, check)
+        schema = _calls_only(shortlist) if offers.is_small(chat) else None
+        program = propose(executor, chat, instructions, opening.task, Program, check, schema)
         if executor.settings.dry_run:
             return []
         _run(executor, pool, program.code, tools)
     return conclude(executor, chat, opening)
+
+
+def _calls_only(tools: Sequence[Tool]) -> dict[str, Any]:
+    """A small model writes its own definitions of the tools, unless it is held to one or two calls."""
+    value = "('[^'\"\\\\]{1,80}'|[0-9.]{1,8}|True)"
+    argument = f"[a-z_]{{1,16}}=({value}|\\[{value}(, {value}){{0,3}}\\])"
+    call = f"({'|'.join(tool.name for tool in tools)})\\(({argument}(, {argument}){{0,3}})?\\)"
+    code = {"type": "string", "pattern": f"^{call}(; {call})?$"}
+    return {"type": "object", "properties": {"code": code}, "required": ["code"]}
 
 
 def _run(executor: Executor, pool: Monty, code: str, tools: Sequence[Tool]) -> None:

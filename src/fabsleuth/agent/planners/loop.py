@@ -80,7 +80,10 @@ class Loop:
             self._turns.append((reply, observed))
             if not any(item.progress for item in observed):
                 # A model held to a grammar that repeats itself once will do so again.
-                wasted += MOST_WASTED_TURNS if not self._native and self.executor.run.evidence else 1
+                again = any(earlier.calls == reply.calls for earlier, _ in self._turns[:-1])
+                wasted += (
+                    MOST_WASTED_TURNS if not self._native and (again or self.executor.run.evidence) else 1
+                )
         return None
 
     @property

@@ -127,6 +127,10 @@ def narrow_parameters(executor: Executor, tool: Tool) -> dict[str, Any]:
     schema = _compact(tool.arguments.model_json_schema())
     slots = executor.state.linked.slots
     required = schema.get("required", [])
+    if "job" not in slots:
+        # Findings are the asker's own words, so that a model cannot add an observation of its own.
+        slots = slots | {"findings": executor.run.question}
+        required = [*required, "query"] if tool.name.startswith("search") else required
     properties = {}
     for name, about in schema["properties"].items():
         values = slots.get(name, [])

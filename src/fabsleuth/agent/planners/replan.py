@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
@@ -41,7 +41,9 @@ def plan(executor: Executor, opening: Opening, chat: Chat) -> list[Claim]:
 
     idle = 0
     while len(done) < MOST_STEPS and idle < 2 and not executor.limit_reached():
-        remaining = chat.ask(instructions, situation(executor, chat, opening.task, done), Remaining)
+        remaining = chat.ask(
+            instructions, situation(executor, chat, opening.task, done), Remaining, schema=_schema(chat)
+        )
         bench += [step for step in remaining.steps if _is_bench_work(root, step) and step not in bench]
         steps = [step for step in remaining.steps if step not in (*done, *bench)]
         if executor.run.evidence and (remaining.answered or not steps):
@@ -49,7 +51,12 @@ def plan(executor: Executor, opening: Opening, chat: Chat) -> list[Claim]:
         step = steps[0] if steps else opening.task
         executor.record(Step(kind="plan", title=f"Step {len(done) + 1}: {step}", details={"to_do": steps}))
         known = len(executor.run.evidence)
-        likely = [*likely_tools(executor.lab, link(executor.lab, step))[:2], *opening.shortlist]
+        for_step = likely_tools(executor.lab, link(executor.lab, step))[:1]
+        likely = (
+            [*for_step, *opening.shortlist]
+            if done
+            else [*opening.shortlist[:1], *for_step, *opening.shortlist]
+        )
         task = f"{step} (This is one step towards: {opening.task})"
         Loop(executor, chat, task, offers.working_tools(executor, likely)).gather(TURNS_A_STEP)
         done.append(step)
@@ -57,6 +64,15 @@ def plan(executor: Executor, opening: Opening, chat: Chat) -> list[Claim]:
 
     advice = "\n".join(f"Hypothesis: At the bench, you could consider this: {step}" for step in bench)
     return conclude(executor, chat, opening) + (verify(executor, advice).claims if bench else [])
+
+
+def _schema(chat: Chat) -> dict[str, Any]:
+    """A small model writes markup and calls in place of tasks, unless it is held to plain words."""
+    schema = Remaining.model_json_schema()
+    if offers.is_small(chat):
+        plain = {"type": "string", "pattern": "^[A-Z][a-z]+( [A-Za-z0-9-]{1,20}){2,12}$"}
+        schema["properties"]["steps"] |= {"items": plain, "maxItems": 2}
+    return schema
 
 
 def _is_bench_work(root: Path, step: str) -> bool:

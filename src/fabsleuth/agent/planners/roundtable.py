@@ -28,7 +28,7 @@ def plan(executor: Executor, opening: Opening, chat: Chat) -> list[Claim]:
         shape = create_model("Note", done=bool, to=one_of(others), text=(str, Field(max_length=200)))
         instructions = prompt(executor.lab.root, "roundtable", name=speaker.name, roles=introduce(others))
         note = chat.ask(instructions, situation(executor, chat, opening.task, said), shape).model_dump()
-        if note["done"]:
+        if note["done"] or any(line.endswith(f": {note['text']}") for line in said):
             break
         said.append(f"{speaker.name} to {note['to']}: {note['text']}")
         state["speaker"] = note["to"]

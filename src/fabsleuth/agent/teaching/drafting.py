@@ -170,8 +170,11 @@ class Drafter:
             "description": {"type": "string", "maxLength": 120 if self._small else 400},
             "call": {"anyOf": [*call.get("anyOf", [call]), {"type": "null"}]},
         }
+        if self._small:
+            # A small model leaves every step a gap if it may, and words a step better once it has the call.
+            properties = {"call": call} | {name: properties[name] for name in ("task", "description")}
         step = {"type": "object", "properties": properties, "required": [*properties]}
-        steps = {"type": "array", "items": step, "minItems": 1, "maxItems": 3 if self._small else 12}
+        steps = {"type": "array", "items": step, "minItems": 1, "maxItems": 2 if self._small else 12}
         return {"type": "object", "properties": {"steps": steps}, "required": ["steps"]}
 
     def _with_query(self, step: WorkflowStep) -> WorkflowStep:

@@ -167,7 +167,9 @@ def possible_owners(clauses: list[Clause], position: int, number: Number) -> lis
 
 
 def _equal(number: Number, cell: Cell) -> bool:
-    if number.percent and not cell.share:
+    if number.percent and (
+        not cell.share or re.search(r"(?i)\b(count|number of \w+)( \w+)? $", number.before)
+    ):
         return False
     scale = 1.0 if number.unit and number.unit == cell.unit.replace("u", "µ") else number.scale
     values = [cell.value]
