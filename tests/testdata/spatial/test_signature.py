@@ -30,8 +30,8 @@ def site_2(x, y, r):
         (lambda x, y, r: 0.6 * (r < 0.3), "centre"),
         (lambda x, y, r: 0.5 * (abs(r - 0.5) < 0.12), "middle ring"),
         (lambda x, y, r: 0.2 * ((x > 17) & (y < 18)), "high-x, low-y quadrant"),
-        (lambda x, y, r: 0.5 * ((x % 3 == 1) & (y % 5 == 2)), "position (1, 2) of a 3 × 5 shot"),
-        (lambda x, y, r: 0.5 * ((x % 4 == 1) & (y % 4 == 2)), "position (1, 2) of a 4 × 4 shot"),
+        (lambda x, y, r: 0.5 * ((x % 3 == 1) & (y % 5 == 2)), "position (1, 2) of a 3 × 5 reticle shot"),
+        (lambda x, y, r: 0.5 * ((x % 4 == 1) & (y % 4 == 2)), "position (1, 2) of a 4 × 4 reticle shot"),
     ],
 )
 @pytest.mark.parametrize("wafers", [1, 6])
@@ -54,7 +54,7 @@ def test_the_figures_are_plain_counts(rng):
 def test_a_site_cannot_be_told_from_a_reticle_until_the_shot_size_is_given(rng):
     maps = lot(rng, site_2)
     (searched,) = spatial_signature(maps).effects
-    assert (searched.site, searched.inseparable_from) == (2, ["position (1, 0) of a 2 × 2 shot"])
+    assert (searched.site, searched.inseparable_from) == (2, ["position (1, 0) of a 2 × 2 reticle shot"])
     assert "cannot be separated" in spatial_signature(maps).describe()
     (given,) = spatial_signature(maps, shot=(3, 3)).effects
     assert (given.site, given.inseparable_from) == (2, ())
