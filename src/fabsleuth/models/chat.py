@@ -168,7 +168,7 @@ class Chat:
 
 
 def _for_a_grammar(schema: Any) -> Any:
-    """Without long bounds on length. A grammar spells each one out, and Ollama's runner dies of a long one."""
+    """Without long bounds on length, which a grammar spells out and which crash Ollama's runner."""
     if isinstance(schema, list):
         return [_for_a_grammar(item) for item in schema]
     if not isinstance(schema, dict):
