@@ -110,6 +110,9 @@ def score(case: Case, run: Run) -> Scored:
     faults += [f'says "{text}"' for text in case.forbid if holds(answer.partition("\n\n")[0], text)]
     if case.tools and not {item.tool for item in run.evidence} & set(case.tools):
         faults.append(f"did not use {' or '.join(case.tools)}")
+    # The expected figure may stand in the evidence shown below a refusal, which is still no answer.
+    if refused and case.answerable and run.evidence and not faults:
+        faults.append("said that it could not answer")
     if not case.answerable and not refused:
         faults.append("answered what the data cannot")
     outcome: Outcome = "right" if not faults else "declined" if refused else "wrong"
