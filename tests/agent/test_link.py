@@ -204,3 +204,35 @@ WORDS = [
 def test_any_text_can_be_read(small_lab, words):
     linked = link(small_lab[0].lab, " ".join(words))
     assert set(linked.slots.get("lots", [])) <= small_lab[1].lots.keys()
+
+
+@pytest.mark.parametrize(
+    ("question", "slots"),
+    [
+        ("wafermap A102 #1", {"wafers": ["1"]}),
+        ("which lot was probed most recently, yield?", {"last_lots": 1}),
+    ],
+)
+def test_a_wafer_after_a_hash_and_the_newest_lot(small_lab, question, slots):
+    read = link(small_lab[0].lab, question).slots
+    assert slots.items() <= read.items() and "order" not in read
+
+
+def test_two_months_apart_are_not_taken_for_one_window(small_lab):
+    assert link(small_lab[0].lab, "yield in May 2026 against July 2026").unread
+    assert not link(small_lab[0].lab, "yield in May 2026 against June 2026").unread
+    assert not link(small_lab[0].lab, "yield between May 2026 and July 2026").unread
+
+
+def test_a_follow_up_narrows_to_a_wafer_or_to_the_site_just_found(ask, small_lab):
+    first = ask("Which tests fail most in A102?")
+    narrowed = ask("narrow it to wafer 2", conversation=first.conversation).evidence[0]
+    assert (narrowed.tool, narrowed.arguments) == ("test_pareto", {"lots": ["A102"], "wafers": ["2"]})
+    (low,) = small_lab[1].with_cause("site")
+    found = ask(f"Find the worst site of {low.lot} and show the bin Pareto for that site").evidence
+    assert [f"site {site}" for site in found[-1].arguments["sites"]] == [low.cause.name]
+
+
+def test_stray_words_get_no_diagnosis(ask):
+    run = ask("approve my overtime for saturday")
+    assert (run.status, run.claims) == ("cannot_answer", [])

@@ -20,7 +20,7 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
     hypotheses = [claim for claim in worded if claim.kind == "hypothesis"]
     cited = {name for claim in facts for name in claim.evidence}
     opened = {item.id for item in opening.evidence}
-    later = [item for item in run.evidence if item.id not in opened]
+    later = [item for item in run.evidence if item.id not in opened and item not in opening.tried]
     # A recognised question's finding leads, unless a model that calls tools natively went past it.
     overruled = bool(facts and set(facts[0].evidence) & set(executor.state.deliberate))
     opening_leads = opening.confident and not overruled

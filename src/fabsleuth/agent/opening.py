@@ -29,6 +29,7 @@ _MATERIAL = {*Scope.model_fields, "test", "bin", "pin", "by", "below", "above", 
 _MATERIAL |= {"customers", "packages", "low", "high", "to", "widen", "widen_pct", "x", "y", "chip_id", "tool"}
 _NARROWING = {*Scope.model_fields, "test", "bin", "first_pass"} - {"stage"}
 _SUGGESTIONS = 3
+_SHORTEST_ACCOUNT = 7
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Opening:
     Attributes:
         task: The question as a model should read it, with what it inherits from earlier turns.
         leading: The evidence whose conclusions lead the answer.
+        tried: The evidence of a last try, which is no part of the answer unless it was kept.
         refusal: Why the question cannot be answered.
         confident: Whether the question was recognised, so that the evidence or the refusal is to the point.
         final: Whether the run ends here, because a name does not exist.
@@ -49,6 +51,7 @@ class Opening:
     shortlist: list[str]
     evidence: list[Evidence] = field(default_factory=list)
     leading: list[Evidence] = field(default_factory=list)
+    tried: list[Evidence] = field(default_factory=list)
     refusal: str | None = None
     confident: bool = False
     final: bool = False
@@ -114,14 +117,22 @@ def _try_diagnosis(executor: Executor, opening: Opening, ranked: Ranked) -> None
     """Diagnosis refuses a text that holds no sign of a failure, so it is safe to try last."""
     workflow = next(workflow for workflow, _ in ranked if workflow.name in ("diagnose", "next_steps"))
     outcome = _run(executor, workflow, executor.run.question, executor.state.linked)
+    opening.tried = outcome.evidence
     if _is_guesswork(executor.state.linked, outcome):
         # The refusal must lead, not what diagnosis made of the words.
         opening.confident = True
-    elif not outcome.refusal:
+    elif not outcome.refusal and not _is_stray(executor.run.question, outcome):
         _keep(opening, outcome)
         opening.notes += [opening.refusal] if opening.refusal and opening.confident else []
         opening.refusal, opening.final, opening.confident = None, False, True
         opening.intent, executor.state.linked.workflow = workflow.intent, workflow.name
+
+
+def _is_stray(question: str, outcome: Outcome) -> bool:
+    """A few words that the router could not place, and that point to no cause, describe no failure."""
+    return len(question.split()) < _SHORTEST_ACCOUNT and not any(
+        item.finding.causes for item in outcome.evidence
+    )
 
 
 def _pursue_all(executor: Executor, opening: Opening, goals: list[Goal]) -> None:

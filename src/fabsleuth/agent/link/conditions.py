@@ -73,6 +73,9 @@ def read_measure(reading: Reading) -> None:
         if found[1] or not found[2]:
             reading.put("last_lots", max(1, count_of(found[1] or "1")))
         reading.take(found.span())
+    if (found := reading.first("most recently")) and reading.first("lot|batch"):
+        reading.put("last_lots", 1)
+        reading.take(found.span())
     _read_temperatures(reading)
     _read_options(reading)
     unsupported = rf"{words['not_recorded']}|(?:first|oldest|earliest) (?:(?:{COUNT}) )?(?:lot|wafer)s?"

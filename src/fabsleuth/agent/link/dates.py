@@ -71,6 +71,10 @@ def _bound(reading: Reading, lead: str, first: date, last: date) -> None:
         slots["until"] = last
     elif "since" in slots:
         reading.hints["two_periods"] = True
+        gap = max(first - slots.get("until", first), slots["since"] - last)
+        if gap > timedelta(1) and "until" in slots:
+            # One window cannot hold May and July without June.
+            reading.unread.append("two periods with time between them")
         slots["split_date"] = max(first, slots["since"])
         slots |= {"since": min(first, slots["since"]), "until": max(last, slots.get("until", last))}
     else:

@@ -129,6 +129,12 @@ def focus(evidence: Evidence) -> dict[str, Any]:
         if all(row.get("lot") for row in rows):
             found["lots"] = list(dict.fromkeys(row["lot"] for row in rows))
     first = evidence.finding.rows[0] if evidence.finding.rows else {}
+    if evidence.arguments.get("top") == 1:
+        # "The weakest site" is the scope of what follows, as the worst lot is.
+        picked = (slot for slot, name in GROUPING_OF.items() if name in evidence.arguments.get("by", []))
+        found = {
+            slot: [first[GROUPING_OF[slot]]] for slot in picked if first.get(GROUPING_OF[slot]) is not None
+        } | found
     columns = {"bin": "bin", "test": "test", "job": "id"}
     return found | {slot: first[column] for slot, column in columns.items() if first.get(column) is not None}
 

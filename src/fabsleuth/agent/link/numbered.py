@@ -21,7 +21,7 @@ def read_numbered(reading: Reading) -> None:
             _link_tests(reading, [int(found[1])], found)
     # The wafer of "A123-07" or "A123/7".
     if "lots" in reading.slots and (
-        wafer := re.search(rf"(?<={READ})[-/#](\d\d?)(?![\w%]|\.\d)", reading.rest)
+        wafer := re.search(rf"(?<={READ})(?:[-/]| ?#)(\d\d?)(?![\w%]|\.\d)", reading.rest)
     ):
         reading.link("wafers", [str(int(wafer[1]))], wafer.span())
     pin = reading.first(rf"pin{AFTER_LABEL}(?<=\W)({CODE})") if "test" in reading.slots else None
