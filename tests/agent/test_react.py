@@ -75,6 +75,7 @@ def test_a_failed_sentence_goes_back_once(ask, true_yield, small_lab):
     with ModelServer("The yield is 12.3 % [E1].", f"That lot reached {true_yield} [E1].") as server:
         run = ask(QUESTION, server)
     assert run.answer.startswith(f"That lot reached {true_yield} [E1].")
+    assert f"of {small_lab[1].lots['A102'].counts.units} dies" in run.answer
     assert "12.3" in server.requests[1]["messages"][-1]["content"]
     assert "12.3" in str([step.details for step in small_lab[0].runs.steps(run.id) if step.kind == "verify"])
 

@@ -39,7 +39,7 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
             *_summaries(leading, leading),
             facts[:CONCLUSION_SENTENCES],
             facts[CONCLUSION_SENTENCES:],
-            *([claim for claim in claims if not repeats(facts, claim.text)] for claims in rest),
+            *([claim for claim in claims if not repeats(facts, claim.text, wholly=True)] for claims in rest),
         ]
         used = [item for item in run.evidence if item.id in cited | opened or item in unweighed]
     else:

@@ -57,11 +57,11 @@ class Verifier:
                 checked.claims.append(outcome)
         return checked
 
-    def repeats(self, claims: Sequence[Claim], sentence: str) -> bool:
-        """Whether the claims carry a finding's sentence: its leading figure and a name that it picks."""
+    def repeats(self, claims: Sequence[Claim], sentence: str, *, wholly: bool = False) -> bool:
+        """Whether the claims carry a finding's sentence: its first or every figure, and a name it picks."""
         said = " ".join(claim.text for claim in claims)
         subject = set().union(*(support.subject for support in self._supports.values()))
-        lead = self._reader.numbers(sentence)[:1]
+        lead = self._reader.numbers(sentence)[: None if wholly else 1]
         names = self._reader.names(sentence) - subject
         figures = self._reader.numbers(said)
         has_figure = all(any(abs(a.value - b.value) <= a.slack for b in figures) for a in lead)
