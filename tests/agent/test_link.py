@@ -236,3 +236,10 @@ def test_a_follow_up_narrows_to_a_wafer_or_to_the_site_just_found(ask, small_lab
 def test_stray_words_get_no_diagnosis(ask):
     run = ask("approve my overtime for saturday")
     assert (run.status, run.claims) == ("cannot_answer", [])
+
+
+def test_this_tester_holds_beside_a_product_named_again(ask):
+    found = ask(
+        "Which tester has the lowest SYN200 yield, and show the bin Pareto of SYN200 on this tester"
+    ).evidence
+    assert found[-1].arguments["testers"] == [found[0].finding.rows[0]["tester"]]

@@ -68,6 +68,12 @@ def inherit(
     if lots := [wafer.rpartition("/")[0] for wafer in offered.get("wafers", []) if "/" in wafer]:
         offered.setdefault("lots", list(dict.fromkeys(lots)))
     wanted = _scope_wanted(linked, earlier, words) | _things_wanted(linked, earlier, refers)
+    # "On this tester" holds whatever else the question names.
+    wanted |= {
+        slot
+        for slot, name in GROUPING_OF.items()
+        if stands_in(rf"(?:this|that|the same) {name.replace('_', ' ')}", linked.masked)
+    }
     if repeats:
         # "And lot B?" asks the same again.
         linked.repeats = repeats

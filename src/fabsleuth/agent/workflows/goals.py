@@ -96,7 +96,7 @@ def _taken(workflow: Workflow, linked: Linked) -> set[str]:
     return {
         slot
         for step in workflow.steps
-        if step.tool in tools and step.applies(stated)
+        if step.tool and step.tool in tools and step.applies(stated)
         for slot in (*tools[step.tool].arguments.model_fields, *step.ignore)
     }
 
