@@ -7,6 +7,7 @@ from fabsleuth.core.finding import Finding
 from fabsleuth.core.settings import Section, Settings
 from fabsleuth.core.tool import Need, Tool, all_tools
 from fabsleuth.core.wording import percent, quantity
+from fabsleuth.lab import AccessSettings
 from fabsleuth.testdata.scope import Scope
 
 
@@ -59,6 +60,11 @@ def test_flags_outrank_the_environment_which_outranks_the_file(tmp_path, monkeyp
         {"max_steps", "opening"},
     )
     assert Settings.load(tmp_path, model="none").model == "none"
+
+
+def test_a_list_in_the_environment_is_json(tmp_path, monkeypatch):
+    monkeypatch.setenv("FABSLEUTH_ACCESS__HOSTS", '["lab.example"]')
+    assert Settings.load(tmp_path).section("access", AccessSettings).hosts == ["lab.example"]
 
 
 @pytest.mark.parametrize("text", ["modle = 1", "model = ", "[agent]\nmystery = 1"])

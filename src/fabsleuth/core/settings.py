@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
 import tomllib
 from pathlib import Path
@@ -86,6 +88,13 @@ class Settings(BaseSettings):
 
     def section(self, name: str, shape: type[SectionT]) -> SectionT:
         try:
-            return shape.model_validate(getattr(self, name))
+            return shape.model_validate({key: _listed(value) for key, value in getattr(self, name).items()})
         except ValidationError as error:
             raise UsageError(f"{FILE_NAME}, [{name}]: {describe_invalid(error)}") from None
+
+
+def _listed(value: Any) -> Any:
+    """The environment holds only text, so a list is written there as JSON."""
+    with contextlib.suppress(ValueError):
+        return json.loads(value) if isinstance(value, str) and value.startswith("[") else value
+    return value
