@@ -18,6 +18,8 @@ from fabsleuth.lab import Lab
 from fabsleuth.models.prompts import prompt
 
 FAMILIAR = 0.7
+# Bright objects on a dark ground, as in many photographs, resemble the negative of an X-ray.
+FAMILIAR_AS_NEGATIVE = 0.85
 MOST_COLOUR = 0.3
 MOST_VAGUE = 0.25
 LEAST_CONFIDENCE = 0.8
@@ -44,7 +46,7 @@ def doubts_about_image(
     if kinds and kinds[other] > 0.5:
         looks = "an X-ray" if acoustic else "an acoustic scan"
         found.append(Doubt(kind="implausible", reason=f"The image looks like {looks}, not {expected}."))
-    elif kinds and kinds[own] < FAMILIAR:
+    elif kinds and kinds[own] < (FAMILIAR_AS_NEGATIVE if segmentation.inverted else FAMILIAR):
         reason = f"The image is unlike those the model was trained on, and may not be {expected}."
         found.append(Doubt(kind="unfamiliar", reason=reason))
     if regions and _clipped_share(picture, segmentation) > MOST_CLIPPED:
