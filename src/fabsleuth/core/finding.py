@@ -79,10 +79,19 @@ class Finding(BaseModel):
     def _as_json_values(cls, rows: list[Row]) -> list[Row]:
         return [plain(row) for row in rows]
 
+    @property
+    def conclusion(self) -> str:
+        """The summary's first paragraph."""
+        return self.summary.partition("\n\n")[0]
+
     @classmethod
     def of(cls, rows: pa.Table | Iterable[Row], **fields: Any) -> Finding:
         """Build a finding from an Arrow table or from rows."""
         return cls(rows=rows.to_pylist() if hasattr(rows, "to_pylist") else list(rows), **fields)
+
+
+def is_number(cell: Any) -> bool:
+    return isinstance(cell, int | float) and not isinstance(cell, bool)
 
 
 def plain(value: Any) -> Any:

@@ -128,7 +128,7 @@ def _as_data(brief: str) -> str:
 def _brief(lab: Lab, case: Case) -> str:
     lines = [f"Findings: {case.reading.text[:_FINDINGS_SHOWN]}"]
     for evidence in lab.evidence[-_EVIDENCE_SHOWN:]:
-        conclusion = evidence.finding.summary.partition("\n\n")[0][:_SUMMARY_SHOWN]
+        conclusion = evidence.finding.conclusion[:_SUMMARY_SHOWN]
         lines.append(f"Earlier result ({evidence.tool}): {conclusion}")
     # A small model adopts whatever it is shown, so it is not shown the also-rans.
     for hypothesis in case.hypotheses[: min(3, len(case.guard.plausible))]:

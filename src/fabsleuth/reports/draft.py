@@ -89,7 +89,7 @@ class Draft:
     def lead(self, found: Evidence | str | None, role: Literal["body", "hypothesis"] = "body") -> None:
         """A finding's conclusion alone."""
         if isinstance(found, Evidence):
-            self.add(Text(found.finding.summary.partition("\n\n")[0], role, self.cite_evidence(found)))
+            self.add(Text(found.finding.conclusion, role, self.cite_evidence(found)))
 
     def finding(
         self,

@@ -6,11 +6,10 @@ import operator
 import re
 import statistics
 from collections.abc import Callable
-from typing import Any
 
 from fabsleuth.agent.literals import is_neutral
 from fabsleuth.core.errors import UsageError
-from fabsleuth.core.finding import Finding
+from fabsleuth.core.finding import Finding, is_number
 from fabsleuth.core.tool import tool
 from fabsleuth.lab import Lab
 
@@ -98,7 +97,7 @@ class _Calculation:
         evidence = next((item for item in self._lab.evidence if item.id == name), None)
         if evidence is None:
             raise UsageError(f"There is no evidence {name}.")
-        chosen = [row for row in evidence.finding.rows[rows] if _is_number(row.get(column))]
+        chosen = [row for row in evidence.finding.rows[rows] if is_number(row.get(column))]
         if not chosen:
             raise UsageError(f"{name} has no number in column {column} there.")
         self.used = True
@@ -117,7 +116,7 @@ class _Calculation:
             return value
         slack = 0.5001 * 10.0 ** -len(f"{value:.10g}".partition(".")[2])
         cells = (cell for item in self._lab.evidence for row in item.finding.rows for cell in row.values())
-        if any(_is_number(cell) and abs(cell - value) <= slack for cell in cells):
+        if any(is_number(cell) and abs(cell - value) <= slack for cell in cells):
             self.used = True
         elif value not in map(float, re.findall(r"\d+(?:\.\d+)?", self._lab.question.replace(",", ""))):
             raise UsageError(f"{value:g} is in neither the evidence nor the question.")
@@ -125,7 +124,3 @@ class _Calculation:
 
 
 _NAMING = r"lot|wafer|site|bin|test|tester|probe_card|product|revision"
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)

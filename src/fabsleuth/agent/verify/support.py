@@ -8,7 +8,7 @@ from typing import Any
 
 from fabsleuth.agent.literals import written_query
 from fabsleuth.agent.verify.reading import NUMBERED, WORDS, Clause, Number, Reader, cue, numbered, sentences
-from fabsleuth.core.finding import Row
+from fabsleuth.core.finding import Row, is_number
 from fabsleuth.core.run import Evidence
 
 _NAME_COLUMN = re.compile(
@@ -137,7 +137,7 @@ class Support:
                 if isinstance(value, str):
                     for number in self._reader.numbers(value):
                         yield Cell(number.value * number.scale, owners, "", number.percent)
-                elif isinstance(value, int | float) and not isinstance(value, bool):
+                elif is_number(value):
                     computed = is_formula and isinstance(value, float)
                     share = computed or bool(_SHARE_COLUMN.search(column))
                     unit = str(row.get("unit") or column.rpartition("_")[2])

@@ -96,7 +96,7 @@ def _several(
         summary=paragraphs(
             f"{census} {lead}",
             detail,
-            *(finding.summary.partition("\n\n")[0] for finding in findings[1:]),
+            *(finding.conclusion for finding in findings[1:]),
             f"Not yet explained: {listing(rest, 12)}. Name one to have it explained." if rest else "",
         ),
         rows=[row for finding in findings for row in finding.rows]

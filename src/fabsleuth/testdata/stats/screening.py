@@ -16,7 +16,6 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Unit = Literal["between lots", "within lots"]
 
-FALSE_DISCOVERY_RATE = 0.05
 _FEWEST_PAIRS = 5
 
 
