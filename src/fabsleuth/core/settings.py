@@ -44,6 +44,7 @@ class Settings(BaseSettings):
     columns: dict[str, Any] = {}
     testdata: dict[str, Any] = {}
     sql: dict[str, Any] = {}
+    trino: dict[str, Any] = {}
     graph: dict[str, Any] = {}
     teaching: dict[str, Any] = {}
     search: dict[str, Any] = {}
