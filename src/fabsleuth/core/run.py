@@ -1,5 +1,6 @@
 """The record of one question: what was done, what was found and what was answered."""
 
+from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, Literal
 
@@ -37,14 +38,42 @@ class Step(BaseModel):
     seconds: float = 0.0
     input_tokens: int = 0
     output_tokens: int = 0
+    cost: float | None = None
 
 
 class Usage(BaseModel):
+    """`cost` is that of the calls to models that have a price, and None if there were none."""
+
     model_calls: int = 0
     tool_calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    cost: float | None = None
     seconds: float = 0.0
+
+
+class Loaded(BaseModel):
+    """The files of one kind. Ids only rise, so these two numbers tell later what came and what went."""
+
+    files: int
+    newest: int
+
+
+class Provenance(BaseModel):
+    """What a run was made with. It holds no secret.
+
+    Attributes:
+        models: The model of each role that was called.
+        prompts: The version of each prompt that was used.
+        settings: Those that were given, by flag, environment or file, with every key of `[agent]`.
+        sources: What was loaded when the run began, by kind.
+    """
+
+    version: str
+    models: dict[str, str] = {}
+    prompts: dict[str, str] = {}
+    settings: dict[str, Any] = {}
+    sources: dict[str, Loaded] = {}
 
 
 class Run(BaseModel):
@@ -64,3 +93,13 @@ class Run(BaseModel):
     notices: list[str] = []
     usage: Usage = Usage()
     ticket: int | None = None
+    provenance: Provenance | None = None
+
+
+under_way: ContextVar[Run | None] = ContextVar("run", default=None)
+
+
+def note_prompt(name: str, version: str) -> None:
+    """Record that the run under way, if there is one, used this version of a prompt."""
+    if (run := under_way.get()) and run.provenance:
+        run.provenance.prompts[name] = version

@@ -37,6 +37,7 @@ Shape = TypeVar("Shape", bound=BaseModel)
 # The providers' clients retry 408, 409, 429, 5xx and lost connections with backoff, honouring Retry-After.
 RETRIES = 3
 LONGEST_BOUND = 1000
+LONGEST_REPLY = 4096
 
 
 @dataclass
@@ -53,13 +54,14 @@ class Chat:
         *,
         tools: Sequence[ToolOffer] = (),
         schema: dict[str, Any] | None = None,
+        max_tokens: int = LONGEST_REPLY,
     ) -> Message:
         """One call, recorded as a step. Raises `Unavailable` however it fails."""
         step = Step(kind="model", title=f"{self.endpoint} as {self.role}", details={"sent": history[-1].text})
         started = time.monotonic()
         try:
             with start_blocking_portal() as portal:
-                response = portal.call(self._request, instructions, history, tools, schema)
+                response = portal.call(self._request, instructions, history, tools, schema, max_tokens)
             reply = _reply(response)
         except Exception as error:
             failure = self._explain(error)
@@ -73,15 +75,23 @@ class Chat:
             step.seconds = time.monotonic() - started
             self.record(step)
 
-    def send_for_json(self, instructions: str, history: Sequence[Message], schema: dict[str, Any]) -> Message:
+    def send_for_json(
+        self,
+        instructions: str,
+        history: Sequence[Message],
+        schema: dict[str, Any],
+        max_tokens: int = LONGEST_REPLY,
+    ) -> Message:
         """A call whose reply follows the schema: by the server's grammar, or on request where it has none."""
         try:
-            return self.send(instructions, history, schema=_for_a_grammar(schema))
+            return self.send(instructions, history, schema=_for_a_grammar(schema), max_tokens=max_tokens)
         except TooLong:
             raise
         except Refused:
             return self.send(
-                f"{instructions}\n\nReply with JSON of this schema: {json.dumps(schema)}", history
+                f"{instructions}\n\nReply with JSON of this schema: {json.dumps(schema)}",
+                history,
+                max_tokens=max_tokens,
             )
 
     def ask(
@@ -92,6 +102,7 @@ class Chat:
         *,
         check: Callable[[Shape], None] = lambda reply: None,
         schema: dict[str, Any] | None = None,
+        max_tokens: int = LONGEST_REPLY,
     ) -> Shape:
         """A typed reply. One that does not fit, or for which `check` raises, goes back to the model once.
 
@@ -100,7 +111,7 @@ class Chat:
         """
         history = [Message("user", prompt)]
         for _ in range(2):
-            reply = self.send_for_json(instructions, history, schema or shape.model_json_schema())
+            reply = self.send_for_json(instructions, history, schema or shape.model_json_schema(), max_tokens)
             try:
                 typed = shape.model_validate(json_object(reply.text))
                 check(typed)
@@ -122,6 +133,7 @@ class Chat:
         history: Sequence[Message],
         tools: Sequence[ToolOffer],
         schema: dict[str, Any] | None,
+        max_tokens: int,
     ) -> messages.ModelResponse:
         seconds = min(self.endpoint.timeout, self.deadline - time.monotonic())
         if seconds <= 0:
@@ -140,7 +152,9 @@ class Chat:
             output_object=OutputObjectDefinition(schema, name="reply", strict=False) if schema else None,
         )
         settings = ModelSettings(
-            max_tokens=min(4096, self.endpoint.window // 4), request_timeout=seconds, max_retries=RETRIES
+            max_tokens=min(max_tokens, self.endpoint.window // 4),
+            request_timeout=seconds,
+            max_retries=RETRIES,
         )
         # Hosted reasoning models reject a temperature.
         if self.endpoint.url and self.endpoint.provider in ("ollama", "openai"):
