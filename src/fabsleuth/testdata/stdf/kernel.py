@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numba import carray, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fabsleuth.testdata.stdf.layout import (
@@ -46,6 +47,11 @@ def _loader(stored: Any, result: Any) -> Any:
     def typed(_context: Any, data: Any, at: Any, big: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             array = context.make_array(signature.args[0])(context, builder, arguments[0])
+            if context.enable_boundscheck:
+                # Numba checks only its own indexing, and the fuzzer must see these reads too.
+                for offset in (0, stored.bitwidth // 8 - 1):
+                    byte = builder.add(arguments[1], arguments[1].type(offset))
+                    cgutils.do_boundscheck(context, builder, byte, array.nitems)
             bits = context.get_value_type(types.Integer.from_bitwidth(stored.bitwidth))
             raw = builder.load(
                 builder.bitcast(builder.gep(array.data, [arguments[1]]), bits.as_pointer()), align=1
