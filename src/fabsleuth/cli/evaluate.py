@@ -17,14 +17,13 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Ask each case's question, and score the answers."""
-    from fabsleuth.evaluation.cases import evaluate, read_cases
+    from fabsleuth.evaluation.cases import read_cases
+    from fabsleuth.evaluation.runner import asking, run_cases
 
     with open_workspace(workspace, model=model) as opened, progress_bars() as progress:
-        scores = evaluate(opened, read_cases(cases), planner, progress)
+        rows = run_cases(read_cases(cases), {"default": asking(opened, planner)}, progress=progress)
     if as_json:
-        print_json(scores)
+        print_json({"cases": [row.model_dump() for row in rows]})
         return
-    for case in scores.cases:
-        if not case.passed:
-            say(f"{case.outcome:<9}{case.question}  ({case.reason}; run {case.run})")
-    say(f"{scores.right} right, {scores.wrong} wrong and {scores.declined} declined.", bold=True)
+    for case in rows:
+        say(f"{case.outcome:<9}{case.question}  ({case.reason}; run {case.run})")
