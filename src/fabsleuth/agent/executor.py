@@ -1,11 +1,12 @@
 """The one way that planners call tools: validated, timed out, numbered and stored as it happens."""
 
 import json
-import logging
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import copy_context
 from dataclasses import replace
 from typing import Any
 
@@ -13,16 +14,18 @@ from pydantic import BaseModel, Field
 
 from fabsleuth.agent.linked import Linked
 from fabsleuth.agent.literals import refuse_invented_values
+from fabsleuth.agent.provenance import provenance
 from fabsleuth.core.errors import FabsleuthError, Unavailable
 from fabsleuth.core.finding import Finding, plain
-from fabsleuth.core.run import Evidence, Run, Step
+from fabsleuth.core.run import Evidence, Run, Step, under_way
 from fabsleuth.core.settings import Section
 from fabsleuth.core.tool import Tool, find_tool
 from fabsleuth.lab import Lab
+from fabsleuth.models.endpoint import endpoint_for
+from fabsleuth.monitoring.monitor import Span, said
+from fabsleuth.monitoring.usage import Spent
 from fabsleuth.store.reviews import NeedsReview
 from fabsleuth.store.runs import Runs
-
-_log = logging.getLogger(__name__)
 
 
 class AgentSettings(Section):
@@ -31,6 +34,10 @@ class AgentSettings(Section):
     planner: str | None = None
     opening: bool = True
     retrieval: bool = True
+    retrieval_opening: bool = True
+    intent: bool = True
+    memory: bool = True
+    thought: bool = True
     dry_run: bool = False
     few_shot: bool = False
     team_order: list[str] = []
@@ -38,7 +45,12 @@ class AgentSettings(Section):
     max_steps: int = Field(60, ge=1)
     max_seconds: float = Field(300, gt=0)
     max_tokens: int = Field(200_000, ge=1)
+    max_cost: float | None = Field(None, gt=0)
     tool_seconds: float = Field(120, gt=0)
+
+
+class _Broken(Unavailable):
+    """The tool itself failed or was late, and not a service behind it."""
 
 
 class Call(BaseModel):
@@ -81,6 +93,7 @@ class Executor:
         self.runs = Runs(lab.database)
         self._on_step = on_step
         self._started = time.monotonic() - run.usage.seconds
+        run.provenance = run.provenance or provenance(lab, self.settings)
         self.lab = replace(
             lab,
             question=run.question,
@@ -88,6 +101,33 @@ class Executor:
             notices=run.notices,
             record=self.record,
             deadline=self._started + self.settings.max_seconds,
+        )
+
+    @contextmanager
+    def under_way(self) -> Iterator[None]:
+        """The work on the run in this process, until it ends or waits for a person."""
+        run, monitor = self.run, self.lab.monitor
+        attributes = {"gen_ai.workflow.name": run.planner, "gen_ai.conversation.id": run.conversation}
+        token = under_way.set(run)
+        try:
+            with monitor.span("invoke_workflow", run.planner, attributes) as span:
+                span.content("gen_ai.input.messages", [said("user", run.question)])
+                yield
+                answer = said("assistant", run.answer) | {"finish_reason": "stop"}
+                span.content("gen_ai.output.messages", [answer])
+                span.set({"fabsleuth.status": run.status, "fabsleuth.cost": run.usage.cost})
+        finally:
+            under_way.reset(token)
+            if run.status != "needs_review":
+                monitor.count(Spent("run", run.planner, run.usage.seconds, run.status == "failed"))
+
+    def agent(self, name: str) -> AbstractContextManager[Span]:
+        """The work of a planner, or of a member of its team."""
+        roles = self.lab.settings.roles
+        endpoint = endpoint_for(self.lab.settings, name if name in roles else "planner")
+        attributes = {"gen_ai.agent.name": name, "gen_ai.conversation.id": self.run.conversation}
+        return self.lab.monitor.span(
+            "invoke_agent", name, attributes | (endpoint.attributes if endpoint else {})
         )
 
     def call(self, name: str, arguments: Mapping[str, Any], *, by_model: bool = False) -> Evidence:
@@ -114,8 +154,10 @@ class Executor:
         except FabsleuthError as error:
             if isinstance(error, Unavailable):
                 self.lab.notice(str(error))
+            outage = isinstance(error, Unavailable) and not isinstance(error, _Broken) and not self._limit()
+            details, seconds = {"outage": True} if outage else {}, time.monotonic() - started
             self.record(
-                Step(kind="tool", title=str(call), error=str(error), seconds=time.monotonic() - started)
+                Step(kind="tool", title=str(call), details=details, error=str(error), seconds=seconds)
             )
             raise
         return self.add_evidence(call, finding, time.monotonic() - started)
@@ -138,6 +180,12 @@ class Executor:
         usage.tool_calls += step.kind == "tool"
         usage.input_tokens += step.input_tokens
         usage.output_tokens += step.output_tokens
+        if step.cost is not None:
+            usage.cost = round((usage.cost or 0) + step.cost, 9)
+        elif step.kind == "model" and step.error is None and self.settings.max_cost:
+            self.lab.notice(
+                "A model that was called has no price in [prices], so max_cost does not count it."
+            )
         self.runs.add_step(self.run.id, step, evidence)
         if self._on_step:
             self._on_step(step)
@@ -154,6 +202,8 @@ class Executor:
             return f"{limits.max_seconds:g} seconds"
         if usage.input_tokens + usage.output_tokens >= limits.max_tokens:
             return f"{limits.max_tokens:,} tokens"
+        if limits.max_cost and (usage.cost or 0) >= limits.max_cost:
+            return f"{limits.max_cost:g} in cost"
         return f"{limits.max_steps} steps" if usage.model_calls >= limits.max_steps else None
 
     def save(self) -> None:
@@ -182,11 +232,11 @@ class Executor:
             except BaseException as error:
                 result.set_exception(error)
 
-        threading.Thread(target=work, daemon=True).start()
+        threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
         try:
             return result.result(self.settings.tool_seconds)
         except TimeoutError:
-            raise Unavailable(f"The tool {call.tool} took over {self.settings.tool_seconds:g} s.") from None
+            raise _Broken(f"The tool {call.tool} took over {self.settings.tool_seconds:g} s.") from None
 
     def _guarded(self, declared: Tool, call: Call) -> Finding:
         try:
@@ -194,5 +244,4 @@ class Executor:
         except (FabsleuthError, NeedsReview):
             raise
         except Exception as error:
-            _log.debug("Calling %s", call, exc_info=True)
-            raise Unavailable(f"The tool {call.tool} failed: {type(error).__name__}: {error}") from error
+            raise _Broken(f"The tool {call.tool} failed: {type(error).__name__}: {error}") from error

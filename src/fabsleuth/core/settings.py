@@ -52,6 +52,8 @@ class Settings(BaseSettings):
     diagnosis: dict[str, Any] = {}
     imaging: dict[str, Any] = {}
     access: dict[str, Any] = {}
+    monitoring: dict[str, Any] = {}
+    prices: dict[str, Any] = {}
 
     @classmethod
     def settings_customise_sources(
@@ -92,6 +94,16 @@ class Settings(BaseSettings):
             return shape.model_validate({key: _listed(value) for key, value in getattr(self, name).items()})
         except ValidationError as error:
             raise UsageError(f"{FILE_NAME}, [{name}]: {describe_invalid(error)}") from None
+
+    def sections(self, name: str, shape: type[SectionT]) -> dict[str, SectionT]:
+        """The tables `[name.KEY]`, whose keys the lab chooses."""
+        found = {}
+        for key, table in getattr(self, name).items():
+            try:
+                found[key] = shape.model_validate(table)
+            except ValidationError as error:
+                raise UsageError(f'{FILE_NAME}, [{name}."{key}"]: {describe_invalid(error)}') from None
+        return found
 
 
 def _listed(value: Any) -> Any:

@@ -46,6 +46,8 @@ class Chat:
     role: str
     record: Callable[[Step], None]
     deadline: float
+    limit_reached: Any = None
+    monitor: Any = None
 
     def send(
         self,

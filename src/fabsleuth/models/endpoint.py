@@ -3,11 +3,11 @@
 import os
 from dataclasses import dataclass, field
 
-from pydantic import Field, RootModel, ValidationError
+from pydantic import Field
 
 from fabsleuth.core.errors import UsageError
-from fabsleuth.core.settings import FILE_NAME, Section, Settings
-from fabsleuth.core.tool import describe_invalid
+from fabsleuth.core.settings import Section, Settings
+from fabsleuth.monitoring.prices import Price, prices
 
 PROVIDERS = ("ollama", "openai", "azure", "anthropic")
 OLLAMA_URL = "http://127.0.0.1:11434/v1"
@@ -36,18 +36,22 @@ class Endpoint:
     url: str | None
     window: int
     timeout: float
+    price: Price | None
     key: str | None = field(repr=False)
 
     def __str__(self) -> str:
         return f"{self.provider}:{self.name}"
 
+    @property
+    def attributes(self) -> dict[str, str]:
+        """As OpenTelemetry's conventions name the model."""
+        provider = "azure.ai.openai" if self.provider == "azure" else self.provider
+        return {"gen_ai.provider.name": provider, "gen_ai.request.model": self.name}
+
 
 def endpoint_for(settings: Settings, role: str) -> Endpoint | None:
     """The role's model, or None if it has none."""
-    try:
-        roles = RootModel[dict[str, Role]](settings.roles).root if settings.roles else {}
-    except ValidationError as error:
-        raise UsageError(f"{FILE_NAME}, [roles]: {describe_invalid(error)}") from None
+    roles = settings.sections("roles", Role)
     own = roles.get("default", Role()).model_copy(
         update=roles.get(role, Role()).model_dump(exclude_unset=True)
     )
@@ -70,5 +74,6 @@ def endpoint_for(settings: Settings, role: str) -> Endpoint | None:
         url=url or (OLLAMA_URL if provider == "ollama" else None),
         window=own.window or (4096 if provider == "ollama" else 32768),
         timeout=own.timeout,
+        price=prices(settings).get(model.lower()),
         key=os.environ.get(own.key_variable) if own.key_variable else main_key,
     )

@@ -1,0 +1,1 @@
+"""Spans, the technical log, and what was used at what cost."""

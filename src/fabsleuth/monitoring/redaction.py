@@ -1,0 +1,54 @@
+"""Keeping keys and passwords out of what is recorded."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from fabsleuth.core.settings import Settings
+
+HIDDEN = "…"
+_SECRET_NAME = re.compile(r"(key|password|passwd|token|secret|authorization)$", re.IGNORECASE)
+# A password may hold any character, "/" and "@" among them, so all up to the last "@" goes.
+_URL_USER = re.compile(r"(?<=://)\S*@")
+_URL_QUERY = re.compile(r"(://[^\s?]*\?)[^\s\"'\\]*")
+_SHORTEST_SECRET = 4
+
+
+def shown_settings(settings: Settings) -> dict[str, Any]:
+    """The settings that were given, without their secrets."""
+    given = settings.model_dump(mode="json", exclude_defaults=True, exclude={"workspace"})
+    return {name: _shown(name, value) for name, value in given.items()}
+
+
+def without_secrets(text: str, settings: Settings) -> str:
+    for secret in sorted(_secrets("", settings.model_dump()), key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, HIDDEN)
+    return _bare_urls(text)
+
+
+def _shown(name: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _shown(key, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_shown(name, item) for item in value]
+    if _SECRET_NAME.search(name):
+        return HIDDEN
+    return _bare_urls(value) if isinstance(value, str) else value
+
+
+def _bare_urls(text: str) -> str:
+    return _URL_QUERY.sub(rf"\1{HIDDEN}", _URL_USER.sub(f"{HIDDEN}@", text))
+
+
+def _secrets(name: str, value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _secrets(key, item)
+    elif hasattr(value, "get_secret_value"):
+        yield value.get_secret_value()
+    elif isinstance(value, str) and name.endswith("_variable"):
+        yield os.environ.get(value, "")
+    elif isinstance(value, str) and _SECRET_NAME.search(name):
+        yield value
