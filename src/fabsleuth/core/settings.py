@@ -9,7 +9,7 @@ import tomllib
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, SecretStr, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from fabsleuth.core.errors import UsageError
@@ -39,6 +39,7 @@ class Settings(BaseSettings):
     model_url: str | None = None
     model_key: SecretStr | None = None
 
+    database: dict[str, Any] = Field({}, repr=False)
     agent: dict[str, Any] = {}
     roles: dict[str, Any] = {}
     columns: dict[str, Any] = {}
