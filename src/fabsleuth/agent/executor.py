@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 from fabsleuth.agent.linked import Linked
 from fabsleuth.agent.literals import refuse_invented_values
 from fabsleuth.agent.provenance import provenance
-from fabsleuth.core.errors import FabsleuthError, Unavailable
+from fabsleuth.core.errors import CannotAnswer, FabsleuthError, Unavailable, UsageError
 from fabsleuth.core.finding import Finding, plain
 from fabsleuth.core.run import Evidence, Run, Step, under_way
 from fabsleuth.core.settings import Section
@@ -70,6 +70,7 @@ class State(BaseModel):
     Attributes:
         waiting: The call at which the run was suspended.
         deliberate: The evidence that a model asked for by native calls, having seen the opening's.
+        begun: The tickets of the approved writes that were started.
         planner: Whatever a planner needs to carry on in another process.
         settings: `[agent]` as it was for this question.
     """
@@ -77,6 +78,7 @@ class State(BaseModel):
     linked: Linked = Linked()
     waiting: Call | None = None
     deliberate: list[str] = []
+    begun: list[int] = []
     planner: dict[str, Any] = {}
     settings: dict[str, Any] = {}
 
@@ -176,6 +178,7 @@ class Executor:
 
     def record(self, step: Step, evidence: Evidence | None = None) -> None:
         usage = self.run.usage
+        usage.seconds = round(time.monotonic() - self._started, 3)
         usage.model_calls += step.kind == "model" and step.error is None
         usage.tool_calls += step.kind == "tool"
         usage.input_tokens += step.input_tokens
@@ -220,7 +223,19 @@ class Executor:
         if ticket.decision == "reject":
             note = f" {ticket.note}" if ticket.note else ""
             return Finding(summary=f"{ticket.decided_by} declined {call.tool}, so nothing was changed.{note}")
-        return self._guarded(declared, call)
+        if ticket.id in self.state.begun:
+            return Finding(
+                summary=f"{call.tool} was approved and started, but was interrupted, so it is not done again. "
+                "Check whether its change is on record."
+            )
+        self.state.begun.append(ticket.id)
+        self.save()
+        try:
+            return self._guarded(declared, call)
+        except (UsageError, CannotAnswer):
+            # A refusal changed nothing.
+            self.state.begun.remove(ticket.id)
+            raise
 
     def _in_time(self, declared: Tool, call: Call) -> Finding:
         # A thread cannot be stopped, so a late tool is left behind and its result is never used.
