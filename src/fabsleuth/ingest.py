@@ -1,25 +1,41 @@
 """Sends each file to its reader, chosen by its content."""
 
-import logging
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from fabsleuth.core.errors import FabsleuthError, InputError, UsageError
+from fabsleuth.core.errors import FabsleuthError, InputError, Unavailable, UsageError
 from fabsleuth.core.loading import Loaded
 from fabsleuth.lab import Lab
+from fabsleuth.store import disk
+from fabsleuth.store.claims import Claims, path_text, text_path
 
 TABLE_KINDS = ("jobs", "datalog", "limits", "etest", "history", "changes", "genealogy", "chip_ids")
 KINDS = (*TABLE_KINDS, "document")
 
-_log = logging.getLogger(__name__)
-
 
 def ingest(lab: Lab, paths: Sequence[Path], kind: str | None = None) -> list[Loaded]:
-    """Load files and folders. One bad file never stops the rest."""
+    """Load files and folders, after any process that is loading the same. One bad file never stops the rest."""
     if kind is not None and kind not in KINDS:
         raise UsageError(f"There is no kind {kind}. Kinds: {', '.join(KINDS)}.")
-    found = list(dict.fromkeys(file for path in paths for file in _files(path.expanduser(), lab.root)))
+    paths = [path.expanduser().resolve() for path in paths]
+    return Claims(lab.database).once(
+        "load",
+        {"paths": list(map(path_text, paths)), "kind": kind},
+        lambda database: _load_all(replace(lab, database=database), paths, kind),
+        lambda: lab.progress("Waiting for another process that loads the same", 0, 1),
+    )
+
+
+def carry_on(lab: Lab, details: dict[str, Any]) -> list[Loaded]:
+    """Finish the load whose claim has these details."""
+    return _load_all(lab, list(map(text_path, details["paths"])), details["kind"])
+
+
+def _load_all(lab: Lab, paths: Sequence[Path], kind: str | None) -> list[Loaded]:
+    found = list(dict.fromkeys(file for path in paths for file in _files(path, lab.root)))
     from fabsleuth.testdata.stdf.workers import load_many
 
     paths = [file for file in found if isinstance(file, Path)]
@@ -30,7 +46,11 @@ def ingest(lab: Lab, paths: Sequence[Path], kind: str | None = None) -> list[Loa
             outcomes[path] = _load_or_explain(lab, path, kind)
     results = [file if isinstance(file, Loaded) else outcomes[file] for file in found]
     lab.progress("Files", len(found), len(found))
-    settle(lab, {result.kind for result in results})
+    try:
+        settle(lab, {result.kind for result in results})
+    except (Unavailable, OSError) as error:
+        message = f"What was loaded is stored, but not yet all searchable. {disk.explained(error, lab.root) or error}"
+        results.append(Loaded(path=str(lab.root), kind="unknown", status="failed", message=message))
     return results
 
 
@@ -52,7 +72,6 @@ def settle(lab: Lab, kinds: set[str]) -> None:
 
 def _files(path: Path, workspace: Path) -> Iterator[Path | Loaded]:
     """The files under a path, without hidden ones, Office's lock files and the workspace's own."""
-    path = path.resolve()
     if not path.is_dir():
         yield path
         return
@@ -71,9 +90,9 @@ def _load_or_explain(lab: Lab, path: Path, kind: str | None) -> Loaded:
     except FabsleuthError as error:
         message = str(error)
     except OSError as error:
-        message = f"{path.name}: {error.strerror or error}"
+        message = str(disk.explained(error, lab.root) or f"{path.name}: {error.strerror or error}")
     except Exception as error:
-        _log.debug("Loading %s", path, exc_info=True)
+        lab.monitor.failure("ingest", error)
         message = f"{path.name} could not be read: {type(error).__name__}: {error}"
     return Loaded(path=str(path), kind=kind or "unknown", status="failed", message=message)
 

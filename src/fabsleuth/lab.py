@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -13,11 +13,13 @@ from fabsleuth.core.errors import InputError, UsageError
 from fabsleuth.core.settings import Section, Settings
 from fabsleuth.store.artifacts import Artifacts
 from fabsleuth.store.database import Database
+from fabsleuth.store.restores import last_restore
 from fabsleuth.store.reviews import ReviewQueue
 
 if TYPE_CHECKING:
     from fabsleuth.core.run import Evidence, Step
     from fabsleuth.models.chat import Chat
+    from fabsleuth.monitoring.monitor import Monitor
 
 T = TypeVar("T")
 
@@ -40,8 +42,8 @@ class _Shared:
     """Objects that are built once for an open workspace and used by all its runs."""
 
     def __init__(self) -> None:
-        self.objects: dict[Callable[..., Any], Any] = {}
-        self.locks: dict[Callable[..., Any], threading.Lock] = {}
+        self.objects: dict[tuple[object, bytes], Any] = {}
+        self.locks: dict[tuple[object, bytes], threading.Lock] = {}
 
 
 @dataclass
@@ -55,6 +57,7 @@ class Lab:
         readable: Files that may be read beside the workspace and `[access] folders`. None means
             any file, which is for calls that the machine's own user makes.
         deadline: When the run must end, on the clock of `time.monotonic`.
+        limit_reached: The limit of its budget that the run has reached, in words.
         record: Stores a step in the run's trace.
         progress: Reports long work as (what, done, total).
     """
@@ -66,6 +69,7 @@ class Lab:
     notices: list[str] = field(default_factory=list)
     readable: tuple[Path, ...] | None = None
     deadline: float = math.inf
+    limit_reached: Callable[[], str | None] = lambda: None
     record: Callable[[Step], None] = lambda step: None
     progress: Callable[[str, float, float], None] = lambda what, done, total: None
     _shared: _Shared = field(default_factory=_Shared)
@@ -76,7 +80,7 @@ class Lab:
             settings.workspace.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UsageError(f"{settings.workspace} cannot be a workspace: {error.strerror}.") from None
-        return cls(settings, Database(settings.workspace / "fabsleuth.db"))
+        return cls(settings, Database(settings.workspace))
 
     def close(self) -> None:
         while self._shared.objects:
@@ -97,12 +101,20 @@ class Lab:
     def reviews(self) -> ReviewQueue:
         return ReviewQueue(self.database)
 
+    @property
+    def monitor(self) -> Monitor:
+        from fabsleuth.monitoring.monitor import open_monitor
+
+        return self.shared(open_monitor)
+
     def shared(self, build: Callable[[Lab], T]) -> T:
-        """`build(lab)`, made once for the open workspace. It must be safe across threads."""
-        with self._shared.locks.setdefault(build, threading.Lock()):
-            if build not in self._shared.objects:
-                self._shared.objects[build] = build(self)
-            return cast(T, self._shared.objects[build])
+        """`build(lab)`, made once for the open workspace and again after a restore. It must be thread-safe."""
+        key = build, last_restore(self.root)
+        with self._shared.locks.setdefault(key, threading.Lock()):
+            if key not in self._shared.objects:
+                # It outlives the claim of the work that happens to build it.
+                self._shared.objects[key] = build(replace(self, database=self.database.unguarded))
+            return cast(T, self._shared.objects[key])
 
     def chat(self, role: str) -> Chat | None:
         """The chat model for a role such as "planner", or None if there is none."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import time
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,7 +18,9 @@ from fabsleuth.core.errors import CannotAnswer, InputError, Unavailable, UsageEr
 
 if TYPE_CHECKING:
     from fabsleuth.imaging.pipeline import Request
-    from fabsleuth.workspace import Workspace
+    from fabsleuth.lab import Lab
+
+OUTAGE_SECONDS = 10
 
 
 def watch(
@@ -50,10 +54,15 @@ def watch(
             if reachable != (reachable := os.path.isdir(folder)):  # noqa: PTH112, as a lost share may raise
                 say(f"{folder} {'is back' if reachable else 'cannot be reached; still trying'}.", aside=True)
             for path in arrivals.ready():
-                result = _take(opened, path, request)
-                if result["status"] != "failed":
-                    arrivals.finish(path)
-                elif not arrivals.postpone(path):
+                try:
+                    result = arrivals.take(path, partial(_take, path=path, request=request))
+                except Unavailable as error:
+                    if once:
+                        raise
+                    say(f"{error} Trying again in {OUTAGE_SECONDS} s.", aside=True, fg="yellow")
+                    time.sleep(OUTAGE_SECONDS)
+                    break
+                if result is None:
                     continue
                 if as_json or once:
                     files[path] = result
@@ -68,16 +77,18 @@ def watch(
         raise typer.Exit(1)
 
 
-def _take(opened: Workspace, path: Path, request: Request) -> dict[str, Any]:
+def _take(lab: Lab, path: Path, request: Request) -> dict[str, Any]:
     from fabsleuth.imaging import batch, library, pipeline
+    from fabsleuth.ingest import ingest
 
-    report = opened.ingest(path)
-    result: dict[str, Any] = report.files[0].model_dump() | {"images": []}
-    for notice in report.notices:
+    lab = replace(lab, notices=[])
+    *_, loaded = ingest(lab, [path])
+    result: dict[str, Any] = loaded.model_dump() | {"path": str(path), "images": []}
+    for notice in lab.notices:
         say(notice, aside=True, fg="yellow")
     if result["kind"] == library.KIND and result["status"] != "failed":
         try:
-            done = pipeline.inspect(opened.lab, library.ImageFile(path, path), request)
+            done = pipeline.inspect(lab, library.ImageFile(path, path), request)
             result["images"] = [batch.image_row(case) for case in done]
         except (InputError, Unavailable, OSError) as error:
             result |= {"status": "failed", "message": str(error)}

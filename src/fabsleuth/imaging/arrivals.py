@@ -2,11 +2,17 @@
 
 import os
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import sqlalchemy as sa
 
+from fabsleuth.core.finding import Row
 from fabsleuth.lab import Lab
+from fabsleuth.store.claims import Claims, Lost, key_of, path_text
+from fabsleuth.store.database import Database
 from fabsleuth.store.tables.inspections import watched_files
 
 RETRY_SECONDS = 60
@@ -42,15 +48,26 @@ class Arrivals:
             (path for path, (_, due) in waiting.items() if due <= now), key=lambda p: waiting[p][0][1]
         )
 
-    def finish(self, path: Path) -> None:
-        """Record the file as it was when it became ready, so that a later change brings it back."""
-        size, modified = self._done[path] = self._waiting.pop(path)[0]
-        self._failed.pop(path, None)
-        with self._lab.database.write() as connection:
-            connection.execute(watched_files.delete().where(watched_files.c.path == str(path)))
-            connection.execute(watched_files.insert().values(path=str(path), size=size, modified_ns=modified))
+    def take(self, path: Path, work: Callable[[Lab], Row]) -> Row | None:
+        """Work on a ready file, unless another watcher does or did. None means that there is no news."""
+        claim = Claims(self._lab.database).take("arrival", key_of(path), {"paths": [path_text(path)]})
+        if claim is None:
+            return None
+        with suppress(Lost), claim:
+            state = self._waiting[path][0]
+            record = sa.select(watched_files.c.size, watched_files.c.modified_ns).filter_by(path=str(path))
+            result = None
+            if [tuple(row.values()) for row in claim.database.rows(record)] != [state]:
+                result = work(replace(self._lab, database=claim.database))
+                if result["status"] == "failed":
+                    return result if self._postpone(path) else None
+                _record(claim.database, path, state)
+            self._done[path] = self._waiting.pop(path)[0]
+            self._failed.pop(path, None)
+            return result
+        return None
 
-    def postpone(self, path: Path) -> bool:
+    def _postpone(self, path: Path) -> bool:
         """Retry ever more rarely, as the file may be locked or a service down. True the first time."""
         state = self._waiting[path][0]
         before, tries = self._failed.get(path, (None, 0))
@@ -71,3 +88,10 @@ class Arrivals:
                         continue
                     states[Path(folder, name)] = (status.st_size, status.st_mtime_ns)
         return states
+
+
+def _record(database: Database, path: Path, state: State) -> None:
+    """Record the file as it was when it became ready, so that a later change brings it back."""
+    with database.write() as connection:
+        connection.execute(watched_files.delete().where(watched_files.c.path == str(path)))
+        connection.execute(watched_files.insert().values(path=str(path), size=state[0], modified_ns=state[1]))

@@ -2,6 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
 
 from fabsleuth.core.errors import InputError
 from fabsleuth.core.finding import Finding, Row, Source, Verdict
@@ -10,16 +15,46 @@ from fabsleuth.imaging.library import ImageFile
 from fabsleuth.imaging.pipeline import Request, inspect
 from fabsleuth.imaging.records import Inspection
 from fabsleuth.lab import Lab
+from fabsleuth.store.claims import Claims, path_text, text_path
 from fabsleuth.store.reviews import NeedsReview, Ticket
 
 _SAID = {"pass": "passes", "fail": "fails", "review": "needs review"}
 _MOST_OVERLAYS = 12
+_REQUEST = TypeAdapter(Request)
 
 
 def inspect_all(
     lab: Lab, images: Sequence[ImageFile], request: Request
 ) -> tuple[list[Inspection], list[Row]]:
     """The inspections, and a row for each file that could not be read. One bad file never stops the rest."""
+    details = {
+        "paths": [path_text(image.path) for image in images],
+        "origins": [path_text(image.origin) for image in images],
+        "request": _REQUEST.dump_python(request, mode="json"),
+        "region_is_file": isinstance(request.region, Path),
+    }
+    return Claims(lab.database).once(
+        "inspection",
+        details,
+        lambda database: _inspect_each(replace(lab, database=database), images, request),
+        lambda: lab.progress("Waiting for another process that inspects the same", 0, 1),
+    )
+
+
+def carry_on(lab: Lab, details: dict[str, Any]) -> tuple[list[Inspection], list[Row]]:
+    """Finish the inspection whose claim has these details."""
+    request = _REQUEST.validate_python(details["request"])
+    if details["region_is_file"]:
+        request = replace(request, region=Path(details["request"]["region"]))
+    files = zip(details["paths"], details["origins"], strict=True)
+    return _inspect_each(
+        lab, [ImageFile(text_path(path), text_path(origin)) for path, origin in files], request
+    )
+
+
+def _inspect_each(
+    lab: Lab, images: Sequence[ImageFile], request: Request
+) -> tuple[list[Inspection], list[Row]]:
     done, unread = [], []
     for number, image in enumerate(images):
         lab.progress("Images", number, len(images))

@@ -32,7 +32,7 @@ jobs = sa.Table(
     sa.Column("failure_mode", sa.Text, nullable=False),
     sa.Column("date", sa.Date),
     *(
-        sa.Index(f"ix_jobs_{column}", column, "entry")
+        sa.Index(f"ix_jobs_{column}", column, "entry").ddl_if(dialect="sqlite")
         for column in ("package", "product", "customer", "mechanism", "date")
     ),
 )
@@ -41,6 +41,7 @@ job_lots = sa.Table(
     "job_lots",
     metadata,
     sa.Column("job", sa.ForeignKey(jobs.c.job, ondelete="CASCADE"), nullable=False, index=True),
-    sa.Column("lot", sa.String, nullable=False, index=True),
+    sa.Column("lot", sa.String, nullable=False),
     sa.Column("name", sa.String, nullable=False),
+    sa.Index("ix_job_lots_lot", "lot", postgresql_using="hash"),
 )

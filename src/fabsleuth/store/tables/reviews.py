@@ -7,7 +7,7 @@ tickets = sa.Table(
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("kind", sa.String, nullable=False),
-    sa.Column("key", sa.String, unique=True),
+    sa.Column("key", sa.String),
     sa.Column("subject", sa.Text, nullable=False),
     sa.Column("reason", sa.Text, nullable=False),
     sa.Column("details", sa.JSON, nullable=False),
@@ -16,4 +16,7 @@ tickets = sa.Table(
     sa.Column("decided_by", sa.String),
     sa.Column("decided_at", sa.DateTime),
     sa.Column("note", sa.Text),
+    sa.UniqueConstraint("key").ddl_if(dialect="sqlite"),
 )
+_unique_key = sa.DDL("ALTER TABLE tickets ADD EXCLUDE USING hash (key WITH =)")
+sa.event.listen(tickets, "after_create", _unique_key.execute_if(dialect="postgresql"))

@@ -20,6 +20,7 @@ runs = sa.Table(
     sa.Column("usage", sa.JSON, nullable=False),
     sa.Column("ticket", sa.ForeignKey(tickets.c.id)),
     sa.Column("state", sa.JSON, nullable=False),
+    sa.Column("provenance", sa.JSON(none_as_null=True)),
 )
 
 run_steps = sa.Table(

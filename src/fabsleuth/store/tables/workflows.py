@@ -27,9 +27,10 @@ api_functions = sa.Table(
 api_steps = sa.Table(
     "api_steps",
     metadata,
-    sa.Column("text", sa.Text, primary_key=True),
+    sa.Column("text", sa.Text),
     sa.Column("reading", sa.JSON, nullable=False),
     sa.Column("function", sa.ForeignKey(api_functions.c.name)),
+    sa.PrimaryKeyConstraint("text").ddl_if(dialect="sqlite"),
 )
 
 distillations = sa.Table(
