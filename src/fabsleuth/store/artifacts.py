@@ -9,16 +9,28 @@ from pathlib import Path
 from typing import Literal
 
 from fabsleuth.core.finding import Artifact
+from fabsleuth.store import disk
+
+
+def partial_beside(path: Path) -> Path:
+    """A hidden name under which to write what will be `path`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{uuid.uuid4().hex}.part")
+
+
+def is_partial(name: str) -> bool:
+    return name.endswith(".part") and name.rpartition("/")[2].startswith(".")
 
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """A temporary path that takes the name `path` once it is written, so no reader sees half a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.part")
+    """A temporary path that takes the name `path` once it is on the disk, so nobody sees half a file."""
+    partial = partial_beside(path)
     try:
         yield partial
+        disk.flush(partial)
         partial.replace(path)
+        disk.flush(path.parent)
     finally:
         partial.unlink(missing_ok=True)
 

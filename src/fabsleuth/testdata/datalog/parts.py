@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fabsleuth.core.finding import Row
 from fabsleuth.store.tables.warehouse import setups as manifest
-from fabsleuth.testdata.datalog import arrays, identity, schema
+from fabsleuth.testdata.datalog import arrays, copies, identity, schema
 from fabsleuth.testdata.names import celsius, lot_key, stage_name, wafer_key
 
 EPOCH = datetime(1970, 1, 1)
@@ -103,15 +103,16 @@ def _groups(keys: NDArray[Any]) -> Iterator[tuple[int, NDArray[np.intp]]]:
         yield int(ordered[start]), order[start:end]
 
 
-def describe(setup: Setup, file: str, digest: str) -> Row:
-    """The `schema.SETUP` columns of a setup."""
+def describe(setup: Setup, file: str, digest: str, has_mir: bool) -> Row:
+    """The `schema.SETUP` columns of a setup. `has_mir` says that the file's format does."""
     row = {name: (v.strip() or None) if isinstance(v, str) else v for name, v in vars(setup).items()}
     lot, wafer = row["lot"], row["wafer"]
+    lost_mir = has_mir and not any(row[name] for name in ("product", "tester", "program"))
     return row | {
         "file": file,
         "digest": digest,
         # Nothing ties a file without a lot id to any other file.
-        "lot_key": lot_key(lot) if lot else f"file {digest}",
+        "lot_key": lot_key(lot) if lot else (copies.HEADLESS if lost_mir else "file ") + digest,
         "wafer_key": wafer_key(wafer, lot) if wafer else None,
         "stage": row["stage"] or stage_name(bool(wafer), setup.test_code, setup.temperature),
         "temperature": celsius(setup.temperature),

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from fabsleuth.core.errors import Unavailable
 from fabsleuth.core.finding import Row
 from fabsleuth.lab import Lab
+from fabsleuth.store.restores import last_restore
 from fabsleuth.store.tables.warehouse import tests
 
 
@@ -23,6 +25,7 @@ class Registry:
 
     def __init__(self, lab: Lab) -> None:
         self._database = lab.database
+        self._root, self._restore = lab.root, last_restore(lab.root)
         self._lock = threading.Lock()
         self._version = 0
         self._tests: dict[int, TestIdentity] = {}
@@ -35,12 +38,18 @@ class Registry:
             if not all(test in self._exact for test in wanted):
                 try:
                     with self._database.write() as connection:
+                        self.check_current()
                         self._catch_up(connection)
                         self._add(connection, wanted)
                 except BaseException:
                     self._version, self._tests, self._ids, self._exact = 0, {}, {}, {}
                     raise
             return [self._exact[test] for test in wanted]
+
+    def check_current(self) -> None:
+        """Under the write lock: after a restore, these ids may stand for other tests."""
+        if last_restore(self._root) != self._restore:
+            raise Unavailable("A backup was restored while this file was being loaded. Load it again.")
 
     def rows(self, ids: Iterable[int]) -> list[Row]:
         with self._lock, self._database.read() as connection:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -26,27 +27,12 @@ from fabsleuth.store.tables.sources import sources
 from fabsleuth.store.tables.warehouse import datalog_lists, datalogs, setups
 from fabsleuth.store.warehouse import Folder
 from fabsleuth.testdata.datalog import arrays, copies, schema
+from fabsleuth.testdata.datalog.files import RESULTS, DatalogFiles
 from fabsleuth.testdata.datalog.parts import Parts, describe, manifest_rows, parts_tables
 from fabsleuth.testdata.datalog.registry import Registry, TestIdentity
 
 OnRecord = Callable[[sa.Connection, int], None]
 
-TABLES = ("parts", "results", "text")
-
-_PARQUET: dict[str, dict[str, Any]] = {
-    "parts": {"compression": "snappy", "write_statistics": False},
-    "text": {"compression": "zstd"},
-    # Snappy packs the columns that repeat five times as fast as zstd, which pays only on the values.
-    "results": {
-        "compression": dict.fromkeys(schema.RESULTS.names, "snappy") | {"value": "zstd"},
-        "compression_level": {"value": 1},
-        "use_dictionary": ["pin"],
-        "column_encoding": {"value": "BYTE_STREAM_SPLIT"},
-        "write_statistics": ["part_id"],
-        "write_batch_size": 1 << 15,
-    },
-}
-_RESULTS = schema.RESULTS.set(2, pa.field("pin", pa.dictionary(pa.int32(), pa.string())))
 _COMPARED = ["serial", "x", "y", "site", "hard_bin", "soft_bin", "test_time", "failed_tests"]
 _BATCHES_IN_FLIGHT = 2
 _RESULTS_WORTH_A_THREAD = 100_000
@@ -78,7 +64,6 @@ class DatalogWriter:
     def __init__(self, lab: Lab, member: Member, kind: str) -> None:
         self.lab, self.member, self.kind = lab, member, kind
         self._folder = Folder(lab.root)
-        self._files: dict[str, pq.ParquetWriter] = {}
         self._thread = ThreadPoolExecutor(1)
         self._writes: deque[Future[None]] = deque()
         self._failures = [np.zeros((2, 0), np.int32)]
@@ -87,24 +72,23 @@ class DatalogWriter:
         self._committed = False
 
     def __enter__(self) -> Self:
-        for table in TABLES:
-            (self._folder.root / table).mkdir(parents=True, exist_ok=True)
         with self.lab.database.write() as connection:
-            self.id: int = connection.execute(_RESERVE, {"name": self.member.name}).scalar_one()
+            # Ids never come back, so this takes one and leaves nothing for a crash to strand.
+            self.id: int = connection.execute(_RESERVE).scalar_one()
+            connection.execute(_RELEASE, {"datalog": self.id})
+            self._registry = self.lab.shared(_registry)
+        self._files = DatalogFiles(self._folder, self.id, bool(self.lab.settings.trino.get("url")))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._thread.shutdown(cancel_futures=True)
-        if not self._committed:
-            for file in self._files.values():
-                with suppress(OSError):
-                    file.close()
+        if not self._files.published:
+            self._files.discard()
+        elif not self._committed:
+            # An interrupt can land just after the commit, and then the files count.
             with self.lab.database.write() as connection:
-                unfinished = datalogs.delete().where(datalogs.c.id == self.id, datalogs.c.source_id.is_(None))
-                # An interrupt can land just after the commit, and then the files count.
-                if connection.execute(unfinished).rowcount:
-                    for table in TABLES:
-                        self._folder.path(table, self.id).unlink(missing_ok=True)
+                if connection.scalar(sa.select(datalogs.c.id).where(datalogs.c.id == self.id)) is None:
+                    self._files.discard()
 
     def progress(self) -> None:
         done, size = self.member.position()
@@ -112,7 +96,7 @@ class DatalogWriter:
             self.lab.progress(self.member.name, done, size)
 
     def test_ids(self, tests: Sequence[TestIdentity]) -> NDArray[np.int32]:
-        ids = self.lab.shared(Registry).ids(tests)
+        ids = self._registry.ids(tests)
         self._tests.update(ids)
         return np.array(ids, np.int32)
 
@@ -125,18 +109,18 @@ class DatalogWriter:
         self._results += len(part)
         part_id = np.add(part, self.id * schema.PART_IDS_PER_DATALOG, dtype=np.int64)
         if columns["pin"] is None:
-            columns["pin"] = pa.nulls(len(part), _RESULTS.field("pin").type)
+            columns["pin"] = pa.nulls(len(part), RESULTS.field("pin").type)
         columns |= {"part_id": arrays.column(part_id), "test_id": arrays.column(test_id)}
-        batch = pa.RecordBatch.from_arrays([columns[name] for name in _RESULTS.names], schema=_RESULTS)
+        batch = pa.RecordBatch.from_arrays([columns[name] for name in RESULTS.names], schema=RESULTS)
         if self._results < _RESULTS_WORTH_A_THREAD:
-            self._file("results").write_batch(batch)
+            self._files.writer("results").write_batch(batch)
         else:
             self._wait(_BATCHES_IN_FLIGHT - 1)
-            self._writes.append(self._thread.submit(self._file("results").write_batch, batch))
+            self._writes.append(self._thread.submit(self._files.writer("results").write_batch, batch))
 
     def add_text(self, lines: Sequence[str]) -> None:
         if lines:
-            self._file("text", schema.TEXT).write_table(
+            self._files.writer("text", schema.TEXT).write_table(
                 pa.table([[self.member.name] * len(lines), lines], schema=schema.TEXT)
             )
 
@@ -149,16 +133,7 @@ class DatalogWriter:
         for failures in self._failures:
             failures[1] = new_id[failures[1]]
         self._wait(0)
-        self._file("results").close()
-        del self._files["results"]
-        path = self._folder.path("results", self.id)
-        draft = path.replace(path.with_suffix(".draft"))
-        with pq.ParquetFile(draft, read_dictionary=["pin"]) as written:
-            for group in range(written.num_row_groups):
-                table = written.read_row_group(group)
-                ids = arrays.column(new_id[table["test_id"].to_numpy()])
-                self._file("results").write_table(table.set_column(1, _RESULTS.field(1), ids))
-        draft.unlink()
+        self._files.renumber_tests(new_id)
 
     def commit(
         self,
@@ -174,24 +149,26 @@ class DatalogWriter:
         """
         if parts.number.max() >= schema.PART_IDS_PER_DATALOG:
             raise InputError(f"{self.member.name} has over {schema.PART_IDS_PER_DATALOG:,} parts. Split it.")
-        described = [describe(setup, self.member.name, content.digest) for setup in parts.setups]
+        described = [
+            describe(setup, self.member.name, content.digest, self.kind != "datalog")
+            for setup in parts.setups
+        ]
         for table in parts_tables(parts, described, self.id, self._failed_tests(parts.number)):
-            self._file("parts", table.schema).write_table(table)
+            self._files.writer("parts", table.schema).write_table(table)
         rows = manifest_rows(parts, described, self.id)
         lists: dict[str, list[Any]] = {
             "tests": sorted(self._tests),
             "bins": parts.bins(),
             "sites": parts.sites(),
         }
-        self._file("results")
         self._wait(0)
-        for file in self._files.values():
-            file.close()
+        self._files.finish()
         has_gaps = any(note.startswith(copies.DAMAGED) for note in notes)
         starts: dict[int, bool] = {}
         surplus: dict[int, int | None] = {}
         while True:
             with self.lab.database.write() as connection:
+                self._registry.check_current()
                 relatives = fingerprint.relatives(connection, content.head)
                 grown = [other for other in relatives if starts.get(other.datalog_id)]
                 if whole := next((other for other in grown if other.size >= content.size), None):
@@ -201,7 +178,7 @@ class DatalogWriter:
                 suspects = [other for other in suspects if not starts.get(other.datalog_id)]
                 # Comparing reads files, which is too slow to do while holding the lock.
                 new_relatives = [other for other in relatives if other.datalog_id not in starts]
-                new_suspects = [other.datalog_id for other in suspects if other.datalog_id not in surplus]
+                new_suspects = [other for other in suspects if other.datalog_id not in surplus]
                 if not new_relatives and not new_suspects:
                     poorer = [other for other in suspects if surplus[other.datalog_id] is not None]
                     for copy in poorer:
@@ -211,25 +188,23 @@ class DatalogWriter:
                     sentences += [f"It replaces {other.name}, from which it grew." for other in grown]
                     sentences += [f"It replaces {other.name}, a poorer copy of it." for other in poorer]
                     message = " ".join(sentences)
-                    self._retire(connection, [*grown, *poorer])
+                    for replaced in {other.source_id for other in grown} | {o.source_id for o in poorer}:
+                        remove_source(connection, replaced)
                     source_id = self._record(connection, content, rows, lists, message)
                     if on_record:
                         on_record(connection, source_id)
+                    self._files.publish()
                     break
             starts |= {
                 other.datalog_id: self._one_starts_the_other(other, content) for other in new_relatives
             }
             if not new_relatives:
-                surplus |= {other: copies.surplus(self._folder, self.id, other) for other in new_suspects}
+                surplus |= copies.surpluses(
+                    self._folder, self._files.paths, copies.is_headless(rows), new_suspects
+                )
         self._committed = True
         status: LoadStatus = "replaced" if grown or poorer else "salvaged" if damaged else "added"
         return Loaded(path=str(self.member.path), kind=self.kind, status=status, message=message)
-
-    def _file(self, table: str, columns: pa.Schema = _RESULTS) -> pq.ParquetWriter:
-        if table not in self._files:
-            path = self._folder.path(table, self.id)
-            self._files[table] = pq.ParquetWriter(path, columns, store_schema=False, **_PARQUET[table])
-        return self._files[table]
 
     def _wait(self, most: int) -> None:
         while len(self._writes) > most:
@@ -259,18 +234,9 @@ class DatalogWriter:
                     break
             return start.digest == other.digest
         # The longer file may be gone, so past the last whole block only the parts can be compared.
-        ours, theirs = (self._compared_parts(datalog) for datalog in (self.id, other.datalog_id))
+        paths = self._files.paths["parts"], self._folder.path("parts", other.datalog_id)
+        ours, theirs = map(_compared_parts, paths)
         return bool(ours.equals(theirs.slice(0, len(ours))))
-
-    def _compared_parts(self, datalog_id: int) -> pa.Table:
-        with pq.ParquetFile(self._folder.path("parts", datalog_id)) as file:
-            return file.read(_COMPARED)
-
-    def _retire(self, connection: sa.Connection, replaced: Sequence[Relative | copies.Suspect]) -> None:
-        for other in replaced:
-            remove_source(connection, other.source_id)
-            for table in TABLES:
-                self._folder.retire(table, other.datalog_id)
 
     def _record(
         self,
@@ -288,8 +254,8 @@ class DatalogWriter:
         stored = set(connection.scalars(_STORED_LISTS, digests))
         if new := {digests[name]: text for name, text in texts.items() if digests[name] not in stored}:
             connection.execute(datalog_lists.insert(), [{"digest": d, "items": t} for d, t in new.items()])
-        values = {"datalog": self.id, "source_id": source_id, "has_text": "text" in self._files}
-        connection.execute(_FINISH, values | digests)
+        values = {"id": self.id, "source_id": source_id, "name": self.member.name}
+        connection.execute(datalogs.insert(), values | {"has_text": "text" in self._files.paths} | digests)
         connection.execute(setups.insert(), list(rows))
         fingerprint.record(connection, self.id, content)
         return source_id
@@ -302,8 +268,18 @@ class DatalogWriter:
         return f"{subject}: {listing([count(len(wafers), 'wafer')] * bool(wafers) + counts)}."
 
 
-_RESERVE = datalogs.insert().returning(datalogs.c.id)
-_FINISH = datalogs.update().where(datalogs.c.id == sa.bindparam("datalog"))
+def _registry(lab: Lab) -> Registry:
+    """Kept apart from the readers', which a restore under way could fill with the tests of before."""
+    return Registry(lab)
+
+
+def _compared_parts(path: Path) -> pa.Table:
+    with pq.ParquetFile(path) as file:
+        return file.read(_COMPARED)
+
+
+_RESERVE = datalogs.insert().values(name="").returning(datalogs.c.id)
+_RELEASE = datalogs.delete().where(datalogs.c.id == sa.bindparam("datalog"))
 _STORED_LISTS = sa.select(datalog_lists.c.digest).where(
     sa.or_(*(datalog_lists.c.digest == sa.bindparam(name) for name in ("tests", "bins", "sites")))
 )
