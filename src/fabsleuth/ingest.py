@@ -17,7 +17,7 @@ KINDS = (*TABLE_KINDS, "document")
 
 
 def ingest(lab: Lab, paths: Sequence[Path], kind: str | None = None) -> list[Loaded]:
-    """Load files and folders, after any process that is loading the same. One bad file never stops the rest."""
+    """Load files and folders, after any process that loads the same. One bad file never stops the rest."""
     if kind is not None and kind not in KINDS:
         raise UsageError(f"There is no kind {kind}. Kinds: {', '.join(KINDS)}.")
     paths = [path.expanduser().resolve() for path in paths]
@@ -49,7 +49,8 @@ def _load_all(lab: Lab, paths: Sequence[Path], kind: str | None) -> list[Loaded]
     try:
         settle(lab, {result.kind for result in results})
     except (Unavailable, OSError) as error:
-        message = f"What was loaded is stored, but not yet all searchable. {disk.explained(error, lab.root) or error}"
+        cause = disk.explained(error, lab.root) or error
+        message = f"What was loaded is stored, but not yet all searchable. {cause}"
         results.append(Loaded(path=str(lab.root), kind="unknown", status="failed", message=message))
     return results
 

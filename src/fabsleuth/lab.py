@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from fabsleuth.core.errors import InputError, UsageError
 from fabsleuth.core.settings import Section, Settings
 from fabsleuth.store.artifacts import Artifacts
-from fabsleuth.store.database import Database
+from fabsleuth.store.database import Database, DatabaseSettings
 from fabsleuth.store.restores import last_restore
 from fabsleuth.store.reviews import ReviewQueue
 
@@ -80,7 +80,7 @@ class Lab:
             settings.workspace.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UsageError(f"{settings.workspace} cannot be a workspace: {error.strerror}.") from None
-        return cls(settings, Database(settings.workspace))
+        return cls(settings, Database(settings.workspace, settings.section("database", DatabaseSettings)))
 
     def close(self) -> None:
         while self._shared.objects:
@@ -108,7 +108,7 @@ class Lab:
         return self.shared(open_monitor)
 
     def shared(self, build: Callable[[Lab], T]) -> T:
-        """`build(lab)`, made once for the open workspace and again after a restore. It must be thread-safe."""
+        """`build(lab)`, made once for the open workspace and anew after a restore. Threads share it."""
         key = build, last_restore(self.root)
         with self._shared.locks.setdefault(key, threading.Lock()):
             if key not in self._shared.objects:
@@ -125,7 +125,7 @@ class Lab:
             return None
         from fabsleuth.models.chat import Chat
 
-        return Chat(endpoint, role, self.record, self.deadline)
+        return Chat(endpoint, role, self.record, self.deadline, self.limit_reached, self.monitor)
 
     def notice(self, text: str) -> None:
         if text not in self.notices:

@@ -78,18 +78,22 @@ class Workspace:
         dry_run: bool = False,
         on_step: Callable[[Step], None] | None = None,
         on_start: Callable[[Run], None] | None = None,
+        by: str | None = None,
     ) -> Run:
-        """Answer a question. Pass an earlier run's `conversation` to ask a follow-up."""
+        """Answer a question. Pass an earlier run's `conversation` to ask a follow-up.
+
+        `by` is the account that may cancel the run.
+        """
         from fabsleuth.agent import answering
 
         lab = replace(
             self.lab,
             settings=self.lab.settings.override(model=model, agent={"dry_run": True} if dry_run else None),
         )
-        return answering.ask(lab, question, planner, conversation, on_step, on_start)
+        return answering.ask(lab, question, planner, conversation, on_step, on_start, by=by)
 
     def cancel(self, run_id: str) -> Run:
-        """End a run that is under way. `ask` gives its id to `on_start`."""
+        """End a run that is under way in any process. `ask` gives its id to `on_start`."""
         from fabsleuth.agent import answering
 
         return answering.cancel(self.lab, run_id)
@@ -164,3 +168,9 @@ class Workspace:
         from fabsleuth.agent import answering
 
         return answering.resume_decided(self.lab)
+
+    def take_over(self) -> list[Row]:
+        """Finish the runs, loads and inspections whose process died, and say what came of each."""
+        from fabsleuth import takeover
+
+        return takeover.take_over(self.lab)

@@ -189,7 +189,7 @@ class Executor:
             self.lab.notice(
                 "A model that was called has no price in [prices], so max_cost does not count it."
             )
-        self.runs.add_step(self.run.id, step, evidence)
+        self.runs.add_step(self.run, step, evidence)
         if self._on_step:
             self._on_step(step)
 

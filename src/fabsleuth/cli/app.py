@@ -15,6 +15,7 @@ from fabsleuth.cli import (
     memory,
     report,
     runs,
+    scaling,
     serve,
     servers,
     sources,
@@ -45,6 +46,8 @@ app.add_typer(sources.sources, name="sources")
 app.command()(doctor.doctor)
 app.command()(serve.serve)
 app.command()(servers.mcp)
+app.command()(scaling.worker)
+app.command()(scaling.move)
 app.add_typer(servers.users, name="users")
 app.add_typer(workflows.workflows, name="workflows")
 app.add_typer(runs.runs, name="runs")

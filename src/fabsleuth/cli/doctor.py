@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from fabsleuth.cli.common import JsonOption, WorkspaceOption, open_workspace, print_json, say
-from fabsleuth.core.errors import FabsleuthError, Unavailable
+from fabsleuth.core.errors import FabsleuthError
 
 if TYPE_CHECKING:
     from fabsleuth.knowledge.connectors.health import Health
@@ -24,13 +24,20 @@ _COLOURS = {"ok": "green", "off": None, "failed": "red"}
 
 
 def doctor(workspace: WorkspaceOption = None, as_json: JsonOption = False) -> None:
-    """Check the workspace, the models, the embedder and every connector. Exits 1 if one is dead."""
+    """Check the workspace, its database, the models, the embedder and every connector. Exits 1 on a fault."""
     from fabsleuth.knowledge.connectors.health import check_all
 
     with open_workspace(workspace) as opened:
         lab = opened.lab
         connectors = [_row(health) for health in check_all(lab)]
-        rows = [_checked("workspace", partial(_workspace, lab)), *_models(lab), _embedder(lab), *connectors]
+        rows = [
+            _checked("workspace", partial(_workspace, lab)),
+            _checked("database", lab.database.check),
+            _checked("work", partial(_work, lab)),
+            *_models(lab),
+            _embedder(lab),
+            *connectors,
+        ]
     failed = any(row["state"] == "failed" for row in rows)
     if as_json:
         print_json({"ok": not failed, "checks": rows})
@@ -60,17 +67,22 @@ def _workspace(lab: Lab) -> str:
     from fabsleuth.store.tables.sources import sources
 
     tempfile.TemporaryFile(dir=lab.root).close()
-    try:
-        with lab.database.read() as connection:
-            state = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()
-            files = connection.scalar(sa.select(sa.func.count()).select_from(sources)) or 0
-    except sa.exc.DBAPIError as error:
-        state = str(error.orig)
-    if state != "ok":
-        raise Unavailable(f"The database in {lab.root} is damaged: {state}. Restore it from a backup.")
+    with lab.database.read() as connection:
+        files = connection.scalar(sa.select(sa.func.count()).select_from(sources)) or 0
     return (
         f"{lab.root}: {count(files, 'file')} loaded, {shutil.disk_usage(lab.root).free / 1e9:,.1f} GB free."
     )
+
+
+def _work(lab: Lab) -> str:
+    from fabsleuth.core.wording import count
+    from fabsleuth.store.claims import Claims
+
+    held = Claims(lab.database).listed()
+    detail = f"{count(len(held), 'piece')} of work under way."
+    if abandoned := sum(claim["abandoned"] for claim in held):
+        detail += f" {abandoned:,} lost their process: `fabsleuth worker --once` takes them over."
+    return detail
 
 
 def _models(lab: Lab) -> Iterator[dict[str, str]]:

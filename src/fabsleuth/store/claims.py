@@ -30,6 +30,8 @@ Kind = Literal["run", "load", "inspection", "arrival"]
 T = TypeVar("T")
 
 BEATS_A_LEASE = 5
+# Work that kills its process must not kill every process in turn.
+MOST_TRIES = 3
 POLL_SECONDS = 0.2
 
 _ONE = sa.and_(claims.c.kind == sa.bindparam("of_kind"), claims.c.key == sa.bindparam("of_key"))
@@ -100,7 +102,7 @@ class Claims:
             held = self._held(connection, kind, key)
             if held and not _is_abandoned(held):
                 return None
-            return self.seize(connection, kind, key, details, held["tries"] if held else 0)
+            return self.seize(connection, kind, key, details)
 
     def take_over(self, kind: Kind, key: str) -> Claim | None:
         """The claim of a process that died or stalled, unless another was first."""
@@ -108,7 +110,7 @@ class Claims:
             held = self._held(connection, kind, key)
             if not held or not _is_abandoned(held):
                 return None
-            return self.seize(connection, kind, key, held["details"], held["tries"])
+            return self.seize(connection, kind, key, _details(connection, kind, key), held["tries"])
 
     def seize(
         self, connection: sa.Connection, kind: Kind, key: str, details: dict[str, Any], tried: int = 0
@@ -142,6 +144,10 @@ class Claims:
             held = self._held(connection, kind, key)
         return held and held | {"abandoned": _is_abandoned(held)}
 
+    def details(self, kind: Kind, key: str) -> dict[str, Any]:
+        with self._database.read() as connection:
+            return _details(connection, kind, key)
+
     def listed(self) -> list[Row]:
         """Every claim, with the seconds `left` of its lease and whether it is `abandoned`."""
         rows = self._database.rows(self._select().order_by(claims.c.expires))
@@ -155,7 +161,8 @@ class Claims:
             connection.execute(claims.update().where(own).values(ended), {"of_kind": kind, "of_key": key})
 
     def _select(self) -> sa.Select[Any]:
-        return sa.select(claims, (claims.c.expires - self._database.backend.clock).label("left"))
+        named = claims.c["kind", "key", "machine", "pid", "tries"]
+        return sa.select(named, (claims.c.expires - self._database.backend.clock).label("left"))
 
     def _held(self, connection: sa.Connection, kind: Kind, key: str) -> Row | None:
         row = connection.execute(self._select().where(_ONE), {"of_kind": kind, "of_key": key}).first()
@@ -178,6 +185,10 @@ def path_text(path: Path) -> str:
 
 def text_path(text: str) -> Path:
     return Path(os.fsdecode(unquote_to_bytes(text)))
+
+
+def _details(connection: sa.Connection, kind: Kind, key: str) -> dict[str, Any]:
+    return connection.scalar(sa.select(claims.c.details).where(_ONE), {"of_kind": kind, "of_key": key}) or {}
 
 
 def _expiry(database: Database) -> sa.ColumnElement[float]:

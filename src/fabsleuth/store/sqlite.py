@@ -60,7 +60,7 @@ class SQLite:
     def _refuse_if_moved(self) -> None:
         if self._bond.exists():
             raise UsageError(
-                f"{self._bond.parent} keeps its state in PostgreSQL, and this process was started without its "
+                f"{self._bond.parent} keeps its state in PostgreSQL, and this process started without the "
                 "URL. Give `url` under [database] in fabsleuth.toml, or FABSLEUTH_DATABASE__URL."
             )
 

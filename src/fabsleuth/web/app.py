@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cache
@@ -17,8 +18,10 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.types import ASGIApp
 
+from fabsleuth import takeover
 from fabsleuth.agent.workflows.library import library
 from fabsleuth.core.errors import CannotAnswer, FabsleuthError, InputError, Unavailable, UsageError
+from fabsleuth.core.finding import Row
 from fabsleuth.lab import AccessSettings
 from fabsleuth.mcp.server import http_app
 from fabsleuth.serving.server import guarded
@@ -53,9 +56,17 @@ def routed_app(opened: Workspace) -> FastAPI:
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         anyio.to_thread.current_default_thread_limiter().total_tokens = THREADS
         warming = asyncio.create_task(anyio.to_thread.run_sync(_warm_up, workspace))
-        async with mcp.router.lifespan_context(mcp):
-            yield
-        workspace.lab.shared(Asking).cancel_all(workspace)
+        stop = threading.Event()
+        working = asyncio.create_task(
+            anyio.to_thread.run_sync(takeover.keep_working, opened.lab, stop, _note_taken)
+        )
+        try:
+            async with mcp.router.lifespan_context(mcp):
+                yield
+        finally:
+            stop.set()
+        await working
+        workspace.lab.shared(Asking).hand_over(workspace)
         await warming
 
     app = FastAPI(
@@ -81,6 +92,10 @@ def routed_app(opened: Workspace) -> FastAPI:
     for kind in (FabsleuthError, HTTPException, RequestValidationError, UnicodeEncodeError):
         app.add_exception_handler(kind, _explain)
     return app
+
+
+def _note_taken(row: Row) -> None:
+    _log.warning("%(status)s: %(kind)s %(subject)s. %(message)s", row)
 
 
 def _explain(request: Request, error: Exception) -> Response:

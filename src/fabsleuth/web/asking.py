@@ -3,12 +3,15 @@
 import logging
 import threading
 from concurrent.futures import Future
+from contextlib import suppress
 
 from fastapi import HTTPException
 from pydantic import BaseModel, Field
 
+from fabsleuth.core.errors import Unavailable
 from fabsleuth.core.run import Run
 from fabsleuth.lab import Lab
+from fabsleuth.store.claims import Claims
 from fabsleuth.web.choices import chosen
 from fabsleuth.workspace import Workspace
 
@@ -32,7 +35,7 @@ class Asking:
         self._places = threading.Semaphore(MOST_AT_ONCE)
         self._under_way: set[str] = set()
 
-    def start(self, workspace: Workspace, asked: Question) -> tuple[Future[Run], Future[Run]]:
+    def start(self, workspace: Workspace, asked: Question, by: str) -> tuple[Future[Run], Future[Run]]:
         """The run as it starts and as it ends. If it cannot start, both hold the error."""
         view = chosen(workspace, asked.model, asked.retrieval)
         if not self._places.acquire(blocking=False):
@@ -41,15 +44,17 @@ class Asking:
         # A running future cannot be cancelled, so the run outlives a caller who goes away.
         started.set_running_or_notify_cancel()
         ended.set_running_or_notify_cancel()
-        threading.Thread(target=self._answer, args=(view, asked, started, ended), daemon=True).start()
+        threading.Thread(target=self._answer, args=(view, asked, by, started, ended), daemon=True).start()
         return started, ended
 
-    def cancel_all(self, workspace: Workspace) -> None:
-        for run_id in list(self._under_way):
-            workspace.cancel(run_id)
+    def hand_over(self, workspace: Workspace) -> None:
+        """Leave the runs under way to another server, or to this one when it is back."""
+        with suppress(Unavailable):
+            for run_id in list(self._under_way):
+                Claims(workspace.lab.database).hand_over("run", run_id)
 
     def _answer(
-        self, workspace: Workspace, asked: Question, started: Future[Run], ended: Future[Run]
+        self, workspace: Workspace, asked: Question, by: str, started: Future[Run], ended: Future[Run]
     ) -> None:
         def on_start(run: Run) -> None:
             self._under_way.add(run.id)
@@ -58,7 +63,11 @@ class Asking:
         try:
             ended.set_result(
                 workspace.ask(
-                    asked.question, planner=asked.planner, conversation=asked.conversation, on_start=on_start
+                    asked.question,
+                    planner=asked.planner,
+                    conversation=asked.conversation,
+                    on_start=on_start,
+                    by=by,
                 )
             )
         except Exception as error:

@@ -15,7 +15,7 @@ from fabsleuth.core.errors import UsageError
 from fabsleuth.core.run import Evidence, Run, Step
 from fabsleuth.reports.document import Form
 from fabsleuth.store.ratings import Opinion, Rating
-from fabsleuth.web.access import VIEWER, Opened
+from fabsleuth.web.access import VIEWER, Caller, Opened, require
 from fabsleuth.web.api.files import RowsForm, download, download_rows
 from fabsleuth.web.asking import Asking, Question
 from fabsleuth.web.choices import Choices, offered
@@ -51,16 +51,16 @@ StoredEvidence = Annotated[Evidence, Depends(_evidence)]
 
 
 @router.post("/ask")
-async def ask(workspace: Opened, asked: Question) -> Run:
+async def ask(workspace: Opened, asked: Question, user: Caller) -> Run:
     """Answer a question."""
-    _, ended = workspace.lab.shared(Asking).start(workspace, asked)
+    _, ended = workspace.lab.shared(Asking).start(workspace, asked, user.name)
     return await asyncio.wrap_future(ended)
 
 
 @router.post("/runs", status_code=202)
-async def start_run(workspace: Opened, asked: Question) -> Run:
+async def start_run(workspace: Opened, asked: Question, user: Caller) -> Run:
     """Start on a question and return at once. The run's events tell the rest."""
-    started, _ = workspace.lab.shared(Asking).start(workspace, asked)
+    started, _ = workspace.lab.shared(Asking).start(workspace, asked, user.name)
     return await asyncio.wrap_future(started)
 
 
@@ -103,8 +103,12 @@ async def run_events(
 
 
 @router.post("/runs/{run_id}/cancel")
-def cancel_run(workspace: Opened, run: StoredRun) -> Run:
-    """End a run that is under way."""
+def cancel_run(workspace: Opened, run: StoredRun, user: Caller) -> Run:
+    """End a run that is under way. Another's takes the admin role."""
+    if run.status != "running":
+        return run
+    if workspace.runs.asker(run.id) != user.name:
+        require(user, "admin")
     return workspace.cancel(run.id)
 
 
