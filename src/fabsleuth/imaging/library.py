@@ -12,7 +12,7 @@ from fabsleuth.core.loading import Loaded, LoadStatus
 from fabsleuth.core.wording import count, listing, unknown
 from fabsleuth.lab import Lab
 from fabsleuth.store.artifacts import whole_file
-from fabsleuth.store.sources import add_source, file_digest, loaded_as, remove_source
+from fabsleuth.store.sources import add_source, file_digest, loaded_as, loaded_from, remove_source
 from fabsleuth.store.tables.inspections import images
 from fabsleuth.store.tables.sources import sources
 
@@ -49,9 +49,8 @@ def load(lab: Lab, path: Path) -> Loaded:
             os.utime(partial, ns=(path.stat().st_atime_ns, path.stat().st_mtime_ns))
         with lab.database.write() as connection:
             if (earlier := loaded_as(connection, digest, KIND)) is None:
-                same_path = sa.select(sources.c.id).where(sources.c.path == str(path), sources.c.kind == KIND)
                 status: LoadStatus = "added"
-                for source_id in connection.scalars(same_path).all():
+                for source_id in connection.scalars(loaded_from(path, KIND)).all():
                     remove_source(connection, source_id)
                     status = "replaced"
                 source_id = add_source(connection, path, KIND, digest, message)

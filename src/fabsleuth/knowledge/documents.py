@@ -49,9 +49,7 @@ def load(lab: Lab, path: Path) -> Loaded:
         return Loaded(path=str(path), kind=KIND, status=status, message=message)
 
     digest = source_list.file_digest(path)
-    earlier_self = sa.select(sources.c.id).where(
-        sources.c.path == str(path), sources.c.kind == KIND, sources.c.digest != digest
-    )
+    earlier_self = source_list.loaded_from(path, KIND).where(sources.c.digest != digest)
     with lab.database.read() as connection:
         name, earlier = source_list.loaded_as(connection, digest, KIND), connection.scalar(earlier_self)
     if name and earlier is None:

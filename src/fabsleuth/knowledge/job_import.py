@@ -13,7 +13,6 @@ from fabsleuth.knowledge.jobs import record_row
 from fabsleuth.lab import Lab
 from fabsleuth.store import sources as source_list
 from fabsleuth.store.tables.jobs import job_records
-from fabsleuth.store.tables.sources import sources
 
 KIND = "jobs"
 
@@ -44,8 +43,7 @@ def load(lab: Lab, path: Path, tables: list[Table]) -> Loaded:
     with lab.database.write() as connection:
         if unchanged := _unchanged(connection, path, digest):
             return unchanged
-        same_file = sa.select(sources.c.id).where(sources.c.path == str(path), sources.c.kind == KIND)
-        earlier = connection.scalar(same_file)
+        earlier = connection.scalar(source_list.loaded_from(path, KIND))
         source_id = source_list.add_source(connection, path, KIND, digest, message)
         connection.execute(job_records.insert().values(source_id=source_id), rows)
         if earlier is not None and (kept := _take_over(connection, earlier, source_id)):
