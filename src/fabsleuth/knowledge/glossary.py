@@ -38,20 +38,21 @@ class Glossary:
             for name, synonyms in entries.terms.items():
                 self._add(name, synonyms)
             self.defects |= {self._add(name, synonyms) for name, synonyms in entries.defects.items()}
-        self._lengths: dict[str, set[int]] = {}
+        lengths: dict[str, set[int]] = {}
         for phrase in self._concepts:
-            self._lengths.setdefault(phrase[0], set()).add(len(phrase))
-        self._implied = {name: {name} for name in self._concepts.values()}
+            lengths.setdefault(phrase[0], set()).add(len(phrase))
+        self._lengths = {stem: sorted(known, reverse=True) for stem, known in lengths.items()}
+        self._implied = {name: [name] for name in self._concepts.values()}
         # A die crack is a crack of the die, whatever the text calls it.
         self._implied |= {
-            name: {name} | {c for c, _, _ in self.find(text_stems(name))} for name in self.defects
+            name: sorted({name} | {c for c, _, _ in self.find(text_stems(name))}) for name in self.defects
         }
 
     def find(self, stems: Sequence[str]) -> Iterator[tuple[str, int, int]]:
         """Each concept in a sequence of stems, with where its phrase starts and ends."""
         inside_term_until = 0
         for start in [place for place, stem in enumerate(stems) if stem in self._lengths]:
-            for length in sorted(self._lengths[stems[start]], reverse=True):
+            for length in self._lengths[stems[start]]:
                 end = start + length
                 concept = self._concepts.get(tuple(stems[start:end])) if end <= len(stems) else None
                 # "Burn-in" is no burn.
@@ -59,7 +60,8 @@ class Glossary:
                     continue
                 if concept not in self.defects:
                     inside_term_until = max(inside_term_until, end)
-                yield from ((implied, start, end) for implied in sorted(self._implied[concept]))
+                for implied in self._implied[concept]:
+                    yield implied, start, end
 
     def canonical(self, name: str) -> str | None:
         """The concept that this whole phrase names: "ESD" gives "electrostatic discharge"."""

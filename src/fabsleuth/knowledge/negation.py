@@ -80,7 +80,7 @@ def split(text: str) -> list[Span]:
     return [
         Span(span.text.strip(), span.negated, span.start + len(span.text) - len(span.text.lstrip()))
         for span in spans
-        if any(character.isalnum() for character in span.text)
+        if any(map(str.isalnum, span.text))
     ]
 
 
@@ -101,8 +101,10 @@ def _denials(text: str) -> Iterator[tuple[int, int, int, int]]:
     if not patterns.hint.search(text.lower()):
         return
     for clause_end, next_start in [*(end.span() for end in patterns.boundary.finditer(text)), (len(text), 0)]:
-        hinted = patterns.hint.search(text[clause_start:clause_end].lower())
-        found = patterns.cue.finditer(text, clause_start, clause_end) if hinted else ()
+        if not patterns.hint.search(text[clause_start:clause_end].lower()):
+            clause_start = next_start
+            continue
+        found = patterns.cue.finditer(text, clause_start, clause_end)
         cues = [cue for cue in found if not _affirms(text, cue)]
         done = clause_start
         for cue, following in zip(cues, [*cues[1:], None], strict=False):

@@ -11,6 +11,7 @@ from fabsleuth.knowledge.ids import id_key, is_identifier
 
 ID, CONCEPT, DENIED = "#", "§", "!"
 _LONGEST_TOKEN = 80
+_GAP = re.compile(r"[-_./]")
 
 
 class Word(NamedTuple):
@@ -46,6 +47,7 @@ class _Token(NamedTuple):
     terms: tuple[str, ...]
 
 
+@lru_cache(maxsize=5_000)
 def concept_term(name: str) -> str:
     return CONCEPT + "_".join(name.split())
 
@@ -62,14 +64,21 @@ def index_terms(text: str, glossary: Glossary) -> list[str]:
 def plain_terms(text: str, glossary: Glossary) -> list[str]:
     """The terms of a name, or of a text that denies nothing."""
     terms: list[str] = []
-    stems: list[str] = []
     for line in text.splitlines():
-        for token in words.tokens(line):
-            read = _read(token, glossary)
-            stems += read.stems
-            terms += read.terms
-        stems.append("\n")
-    return terms + [concept_term(name) for name, _, _ in glossary.find(stems)]
+        terms += _line_terms(line, glossary)
+    return terms
+
+
+# Most lines of a job, such as its package, customer and mechanism, are those of many others.
+@lru_cache(maxsize=5_000)
+def _line_terms(line: str, glossary: Glossary) -> tuple[str, ...]:
+    terms: list[str] = []
+    stems: list[str] = []
+    for token in words.tokens(line):
+        read = _read(token, glossary)
+        stems += read.stems
+        terms += read.terms
+    return (*terms, *[concept_term(name) for name, _, _ in glossary.find(stems)])
 
 
 @lru_cache(maxsize=100_000)
@@ -91,8 +100,8 @@ def _ids(token: str) -> list[str]:
     """The id itself, and those inside it: lot A123 is found in "a123.1" and in "a123/b456"."""
     if not is_identifier(token):
         return []
-    heads = [token[: gap.start()] for gap in re.finditer(r"[-_./]", token)]
-    inside = filter(is_identifier, [token, *heads, *re.split(r"[-_./]", token), *token.split("/")])
+    heads = [token[: gap.start()] for gap in _GAP.finditer(token)]
+    inside = filter(is_identifier, dict.fromkeys([token, *heads, *_GAP.split(token), *token.split("/")]))
     return list(dict.fromkeys(ID + id_key(name) for name in inside))
 
 
