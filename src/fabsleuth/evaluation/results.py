@@ -11,6 +11,9 @@ from fabsleuth.core.export import to_csv
 from fabsleuth.evaluation.cases import Case
 from fabsleuth.evaluation.scoring import Outcome
 
+# The lowest of the judge's grades that is a pass.
+PASS_MARK = 4
+
 
 class Result(BaseModel):
     """One case, answered in one arm: a configuration, or another agent.
@@ -19,6 +22,8 @@ class Result(BaseModel):
         component: Where a miss is traced to.
         outage: What was down. Such a row is left out of every figure.
         judge: The judge's 1 to 5, where the case has a gold answer.
+        steps: How the question was read and routed, and the tool calls.
+        prompts: The version of each prompt that the run used.
         case: A digest of the case, so that one that is edited is run again.
     """
 
@@ -42,7 +47,8 @@ class Result(BaseModel):
     input_tokens: int
     output_tokens: int
     cost: float | None
-    tools: list[str]
+    steps: list[str]
+    prompts: dict[str, str]
     answer: str
     run: str
     case: str

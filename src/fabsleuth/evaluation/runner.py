@@ -1,5 +1,6 @@
 """Puts cases to agents, scores the answers, and carries on where an earlier try stopped."""
 
+import textwrap
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -88,7 +89,12 @@ def _run(arm: str, case: Case, agent: Agent) -> Result:
         passed=scored.passed and not answer.outage,
         component="" if scored.passed or answer.outage else component(case, answer, scored),
         outage=answer.outage,
-        tools=[item.tool for item in answer.run.evidence] if answer.run else [],
+        steps=[
+            textwrap.shorten(f"{step.title}: {step.error}" if step.error else step.title, 300)
+            for step in answer.steps
+            if step.kind in ("link", "route", "plan", "tool")
+        ],
+        prompts=answer.run.provenance.prompts if answer.run and answer.run.provenance else {},
         answer=answer.text,
         run=answer.run.id if answer.run else "",
         case=digest(case),

@@ -35,7 +35,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Picture:
-    """A PNG or JPEG. `width` is its natural width, as a share of the page's text width."""
+    """A PNG or JPEG, or for HTML an SVG. `width` is its natural width, as a share of the page's text width."""
 
     content: bytes
     media_type: str
@@ -72,6 +72,7 @@ class Document:
     facts: dict[str, str | None] = field(default_factory=dict)
     sections: list[Section] = field(default_factory=list)
     references: list[Reference] = field(default_factory=list)
+    draft: bool = True
 
     def gaps(self) -> list[tuple[str, str]]:
         """Where each gap is, and what it asks for."""

@@ -1,20 +1,31 @@
-"""Prompts are files named NAME.vN.md. The highest version counts, here or in the workspace's `prompts`."""
+"""Prompts are files named NAME.vN.md. The newest counts, unless the lab has activated another version."""
 
+from functools import cache
 from pathlib import Path
 from string import Template
 
+from fabsleuth.core import versions
+from fabsleuth.core.run import note_prompt
 
-def newest(root: Path, name: str) -> Path:
-    folders = (root / "prompts", Path(__file__).parent)
-    versions = [file for folder in folders for file in folder.glob(f"{name}.v*.md") if _version(file)]
-    return max(versions, key=_version)
+
+@cache
+def built_in() -> dict[str, dict[str, Path]]:
+    """The package's versions of each prompt, oldest first."""
+    found: dict[str, dict[str, Path]] = {}
+    for file in sorted(Path(__file__).parent.glob("*.v*.md"), key=lambda file: (len(file.name), file.name)):
+        name, _, version = file.stem.rpartition(".")
+        found.setdefault(name, {})[version] = file
+    return found
 
 
 def prompt(root: Path, name: str, /, **values: object) -> str:
-    """The prompt's text with its `$placeholders` filled."""
-    return Template(newest(root, name).read_text("utf-8")).safe_substitute(values).strip()
+    """The active version's text, with its `$placeholders` filled. A run under way records the version."""
+    version, text = versions.active(root, name) or _shipped(root, name)
+    note_prompt(name, versions.label(version, text))
+    return Template(text).safe_substitute(values).strip()
 
 
-def _version(file: Path) -> int:
-    number = file.stem.rpartition(".v")[2]
-    return int(number) if number.isdecimal() else 0
+def _shipped(root: Path, name: str) -> tuple[str, str]:
+    shipped, history = built_in()[name], versions.read_ledger(root).get(name)
+    version = history.active if history and history.active in shipped else list(shipped)[-1]
+    return version, shipped[version].read_text("utf-8")
