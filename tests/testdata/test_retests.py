@@ -2,7 +2,6 @@ from itertools import permutations
 
 import pytest
 
-from fabsleuth.store import warehouse as folder
 from fabsleuth.store.sources import remove_source
 from fabsleuth.testdata import warehouse
 from tests.stdf_records import START, Records, load, query
@@ -115,7 +114,6 @@ def test_a_rerun_of_the_whole_lot_cannot_lift_yield_past_all(lab):
 
 def test_a_pack_serves_a_lot_only_until_its_files_change(lab, monkeypatch):
     monkeypatch.setattr(warehouse, "MOST_LOOSE_FILES", 0)
-    monkeypatch.setattr(folder, "GRACE_SECONDS", -60)
     for lot in ("L1", "L'2"):
         load(lab, r.wafer({(1, 1): 5, (1, 2): 1}, lot=lot), lot)
     loose = query(lab, "SELECT * FROM parts ORDER BY part_id")
@@ -130,4 +128,3 @@ def test_a_pack_serves_a_lot_only_until_its_files_change(lab, monkeypatch):
     assert counts(lab) == (4, 2, 2)
     warehouse.sweep(lab)
     assert query(lab, "SELECT count(*) FROM failures") == [2]
-    assert [len(list((lab.root / "warehouse" / table).iterdir())) for table in ("packs", "results")] == [1, 2]

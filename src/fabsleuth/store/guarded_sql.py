@@ -17,7 +17,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import psutil
 
-from fabsleuth.core.errors import UsageError
+from fabsleuth.core.errors import Unavailable, UsageError
 from fabsleuth.core.finding import Row, plain
 from fabsleuth.store import query_process
 from fabsleuth.store.warehouse import Folder
@@ -41,18 +41,27 @@ class Limits:
 
 
 def run_select(
-    query: str, tables: Mapping[str, Callable[[], str | pa.Table]], folder: Folder, limits: Limits
+    query: str,
+    tables: Mapping[str, Callable[[], str | pa.Table]],
+    folder: Folder,
+    limits: Limits,
+    on_trino: Callable[[list[str]], tuple[Any, ...]] | None = None,
+    notice: Callable[[str], None] = lambda text: None,
 ) -> list[Row]:
     """The first `limits.rows` rows of a query. A refusal, a fault in it or a passed limit is a UsageError.
 
     Args:
         tables: Gives each table's rows, or the SQL of a view over files in `folder`, if the query needs it.
+        on_trino: Gives the `trino.process.Remote` of some tables, if Trino is to run the query.
     """
     if len(query) > MOST_QUERY_CHARACTERS or "\0" in query:
         raise UsageError(f"A query is text of at most {MOST_QUERY_CHARACTERS:,} characters.")
     words = set(re.findall(r"\w+", query.lower()))
     needed = [name for name in tables if name in words or words & {"show", "information_schema"}]
-    with tempfile.TemporaryDirectory() as scratch, start(query_process.__name__) as process:
+    if not needed or words & {"describe", "show", "information_schema"}:
+        on_trino = None
+    module = "fabsleuth.store.trino.process" if on_trino else query_process.__name__
+    with tempfile.TemporaryDirectory() as scratch, start(module) as process:
         try:
             handed = Folder(Path(scratch))
             views = {name: _view(name, tables[name](), handed) for name in needed}
@@ -64,10 +73,11 @@ def run_select(
             folders = [
                 f"{path}/" for place in (folder, handed) for path in (place.root.as_posix(), place.pattern)
             ]
+            remote = tuple(on_trino(needed)) if on_trino else ()
             request = query_process.Request(
-                query, list(tables), views, folders, settings, limits.rows, limits.seconds
+                query, list(tables), views, folders, settings, limits.rows, limits.seconds, remote
             )
-            return converse(process, request, limits)
+            return converse(process, request, limits, notice)
         finally:
             process.kill()
 
@@ -133,7 +143,12 @@ class _Metered:
         return self.pipe.read(size)
 
 
-def converse(process: subprocess.Popen[bytes], request: tuple[Any, ...], limits: Limits) -> list[Row]:
+def converse(
+    process: subprocess.Popen[bytes],
+    request: tuple[Any, ...],
+    limits: Limits,
+    notice: Callable[[str], None] = lambda text: None,
+) -> list[Row]:
     """The rows that a process gives for a request. It is killed if it passes a limit."""
     assert process.stdin and process.stdout
     watcher = _Watcher(process, limits)
@@ -147,7 +162,12 @@ def converse(process: subprocess.Popen[bytes], request: tuple[Any, ...], limits:
         while (message := pickle.load(replies)) is not None:
             if isinstance(message, str):
                 raise UsageError(message)
-            if names:
+            if isinstance(message, Unavailable):
+                raise message
+            if isinstance(message, dict):
+                notice(message["notice"])
+                names, rows = [], []
+            elif names:
                 rows += [dict(zip(names, map(plain, row), strict=True)) for row in message]
             else:
                 names = _distinct(message)

@@ -1,6 +1,7 @@
 """The process that runs one untrusted query. `guarded_sql` starts it, watches it and can kill it.
 
 It reads a `Request` from stdin. It writes the column names, then batches of rows, then None; or a refusal.
+A notice, as a dict, starts the answer again.
 """
 
 import json
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 
 from fabsleuth.store.warehouse import connect
 
-_BATCH_ROWS = 10_000
+BATCH_ROWS = 10_000
 # A SELECT can hold DELETE or COPY in its WITH, so the kinds of node are listed and all others refused.
 _QUERY_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
 _TABLE_FUNCTIONS = {"range", "generate_series", "unnest"}
@@ -29,6 +30,7 @@ class Request(NamedTuple):
     settings: dict[str, str]
     most_rows: int
     seconds: float
+    remote: tuple[Any, ...] = ()
 
 
 class Refused(Exception):
@@ -75,7 +77,16 @@ def _check(connection: Any, request: Request) -> None:
                 raise Refused(f"There is no table {table}. The tables are {', '.join(request.tables)}.")
 
 
-def _answer(request: Request) -> Iterator[Any]:
+def rows_of(connection: Any, request: Request) -> Iterator[Any]:
+    result = connection.execute(request.query)
+    yield [column[0] for column in result.description]
+    left = request.most_rows
+    while left and (rows := result.fetchmany(min(left, BATCH_ROWS))):
+        left -= len(rows)
+        yield rows
+
+
+def answer(request: Request, run: Callable[[Any, Request], Iterator[Any]] = rows_of) -> Iterator[Any]:
     import duckdb
 
     try:
@@ -86,12 +97,7 @@ def _answer(request: Request) -> Iterator[Any]:
         for name, definition in request.views.items():
             connection.execute(f"CREATE VIEW {name} AS {definition}")
         connection.execute("SET lock_configuration = true")
-        result = connection.execute(request.query)
-        yield [column[0] for column in result.description]
-        left = request.most_rows
-        while left and (rows := result.fetchmany(min(left, _BATCH_ROWS))):
-            left -= len(rows)
-            yield rows
+        yield from run(connection, request)
         yield None
     except Refused as error:
         yield str(error)
@@ -114,4 +120,4 @@ def serve(shape: Callable[..., Any], answer: Callable[[Any], Iterator[Any]]) -> 
 
 
 if __name__ == "__main__":
-    serve(Request, _answer)
+    serve(Request, answer)

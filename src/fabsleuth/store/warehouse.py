@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import os
+import shutil
 import time
+import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -12,8 +13,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import duckdb
 
-# Another process may still be writing a file that the manifest lacks, or reading one that it dropped.
-GRACE_SECONDS = 3600
+_LINKS_KEPT_SECONDS = 3600
 
 
 class Folder:
@@ -21,6 +21,7 @@ class Folder:
 
     def __init__(self, workspace: Path) -> None:
         self.root = workspace / "warehouse"
+        self.links = self.root / "trino"
         # DuckDB takes every path as a pattern.
         self.pattern = "".join(f"[{c}]" if c in "[*?" else c for c in self.root.as_posix())
 
@@ -32,18 +33,13 @@ class Folder:
         files = ", ".join(literal(f"{self.pattern}/{table}/{key}.parquet") for key in keys)
         return f"read_parquet([{files}], hive_partitioning = false)"
 
-    def retire(self, table: str, key: object) -> None:
-        """Start the time of grace of a file that is leaving the manifest."""
-        with suppress(OSError):
-            os.utime(self.path(table, key))
-
-    def sweep(self, table: str, live: Iterable[object]) -> None:
-        """Delete the files that no longer count."""
-        names = {f"{key}.parquet" for key in live}
-        for path in (self.root / table).glob("*"):
+    def sweep_links(self) -> None:
+        """Delete the folders for Trino that no query has used lately, with their hold on removed files."""
+        for folder in list(self.links.glob("*/*")):
             with suppress(OSError):
-                if path.name not in names and path.stat().st_mtime < time.time() - GRACE_SECONDS:
-                    path.unlink()
+                if folder.stat().st_mtime < time.time() - _LINKS_KEPT_SECONDS:
+                    # Renamed first, since a query must never find half of its files.
+                    shutil.rmtree(folder.rename(folder.with_name(f"draft-{uuid.uuid4().hex}")))
 
 
 def literal(text: str) -> str:

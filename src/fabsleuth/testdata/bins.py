@@ -181,7 +181,7 @@ def failing_tests(cohort: Cohort, kind: BinKind = "hard", only: int | None = Non
             )
             SELECT t.test_id, {TEST_COLUMNS}, count(*) AS dies,
                    count(*) FILTER (WHERE tests_failed = 1) AS only_fail,
-                   count(*) FILTER (WHERE good) AS binned_good, mode(bin) AS bin,
+                   count(*) FILTER (WHERE good) AS binned_good, mode(bin ORDER BY bin) AS bin,
                    (SELECT count(*) FROM failing WHERE NOT good) AS explained
             FROM fails f JOIN tests t ON t.test_id = f.test_id
             GROUP BY t.test_id, t.name, t.number ORDER BY dies DESC, t.number, t.name""",

@@ -13,6 +13,7 @@ from fabsleuth.testdata.stats.series import midranks
 
 FEWEST_DIES = 10
 # A screen of all tests samples dies down to about this many results.
+_PRIME, _GOLDEN_STEP = 2_147_483_647, 1_327_217_884
 _MOST_RESULTS = 4_000_000
 
 
@@ -36,9 +37,11 @@ def pair(first: Measured, second: Measured) -> Pair:
     both = first.arrays(
         """WITH own AS (SELECT part_id, lot, wafer_key, avg(value) AS x FROM readings GROUP BY 1, 2, 3),
            other AS (SELECT part_id, avg(value) AS y FROM results
-           WHERE test_id = $other AND value IS NOT NULL GROUP BY 1)
-           SELECT x, y, x - median(x) OVER run AS dx, y - median(y) OVER run AS dy
-           FROM own JOIN other USING (part_id) WINDOW run AS (PARTITION BY lot, wafer_key)
+           WHERE test_id = $other AND value IS NOT NULL GROUP BY 1),
+           pairs AS (SELECT * FROM own JOIN other USING (part_id)),
+           runs AS (SELECT lot, wafer_key, median(x) AS mid_x, median(y) AS mid_y FROM pairs GROUP BY 1, 2)
+           SELECT x, y, x - mid_x AS dx, y - mid_y AS dy
+           FROM pairs p JOIN runs r ON (p.lot, p.wafer_key) IS NOT DISTINCT FROM (r.lot, r.wafer_key)
            ORDER BY part_id""",
         other=second.test["test_id"],
     )
@@ -50,10 +53,10 @@ def _sample(cohort: Cohort, table: str, where: str = "true") -> tuple[str, bool]
     """SQL for the table's rows of a fixed sample of dies, and whether that left any out."""
     most = max(100, _MOST_RESULTS // max(1, len(cohort.selection.tests)) // (1 if where == "true" else 2))
     dies = cohort.rows(f"SELECT count(*) AS dies FROM counted WHERE {where}")[0]["dies"]
-    return (
-        f"SELECT * FROM {table} WHERE {where} AND hash(part_id) % {math.ceil(dies / most) or 1} = 0",
-        dies > most,
-    )
+    # Steps of the golden ratio fall evenly on every site and row, and are the same on any engine.
+    spread = f"part_id % {_PRIME} * {_GOLDEN_STEP} % {_PRIME}"
+    bound = _PRIME // (math.ceil(dies / most) or 1)
+    return f"SELECT * FROM {table} WHERE {where} AND {spread} < {bound}", dies > most
 
 
 def partners(measured: Measured) -> tuple[list[Row], bool]:

@@ -26,12 +26,15 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from numpy.typing import NDArray
 
+    from fabsleuth.testdata.on_trino import OnTrino
+
 T = TypeVar("T")
 
 TABLES = ("parts", "failures", "tests", "results", "datalog_text")
 # The parts that failed a test, with the list `failed_tests`. It saves joining `failures` to all parts.
 FAILING_PARTS = "failing_parts"
 _OF_PARTS = ("parts", "failures", FAILING_PARTS)
+HIDDEN_COLUMNS = ("failed_tests", "lot_key", "datalog_id")
 MOST_SOURCES = 25
 
 
@@ -63,14 +66,13 @@ class Selection:
         self._folder = Folder(lab.root)
         self._lock = threading.Lock()
         self._defined: set[str] = set()
-        self._filters = " AND ".join(resolved.parts) or "true"
+        self.filters = " AND ".join(resolved.parts) or "true"
         in_scope = datalogs.c.id.in_(sa.select(setups.c.datalog_id).where(resolved.where))
         query = sa.select(datalogs.c.id, datalogs.c.name, datalogs.c.has_text).where(in_scope)
         self.files = connection.execute(query.order_by(datalogs.c.id)).all()
         self._in_scope = in_scope
-        self._whole_files = not resolved.manifest and not resolved.parts
-        self._packed: list[str] = []
-        self._loose = ""
+        self.whole_files = not resolved.manifest and not resolved.parts
+        self.stored = warehouse.LotParts({}, "")
         if not self.files:
             return
         keys = sa.select(setups.c.lot_key).where(resolved.where)
@@ -78,9 +80,10 @@ class Selection:
             connection, setups.c.lot_key.in_(keys) if resolved.manifest else sa.true()
         )
         if resolved.as_if_alone:
-            self._loose = warehouse.merged_lots(connection, self._folder, lots, resolved.as_if_alone)
+            loose = warehouse.merged_lots(connection, self._folder, lots, resolved.as_if_alone)
+            self.stored = warehouse.LotParts({}, loose)
         else:
-            self._packed, self._loose = warehouse.lot_parts(connection, self._folder, lots)
+            self.stored = warehouse.lot_parts(connection, self._folder, lots)
 
     def describe(self) -> str:
         return describe(self.scope)
@@ -93,6 +96,14 @@ class Selection:
         return [Source(kind="file", ref=name) for name in names]
 
     def rows(self, sql: str, **params: Any) -> list[Row]:
+        if self.trino:
+            with self._lock:
+                return self.trino.rows(sql, _used(sql, params))
+        return self.embedded_rows(sql, **params)
+
+    def embedded_rows(self, sql: str, **params: Any) -> list[Row]:
+        """The rows as DuckDB finds them, even if Trino is set."""
+
         def fetch(result: Any) -> list[Row]:
             names = result.columns
             return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
@@ -100,6 +111,9 @@ class Selection:
         return self._run(sql, params, fetch)
 
     def table(self, sql: str, **params: Any) -> pa.Table:
+        if self.trino:
+            with self._lock:
+                return self.trino.table(sql, _used(sql, params))
         return self._run(sql, params, lambda result: result.to_arrow_table())
 
     def arrays(self, sql: str, **params: Any) -> dict[str, NDArray[Any]]:
@@ -143,13 +157,13 @@ class Selection:
         if table == "tests":
             return pa.Table.from_pylist(self.tests, schema.TESTS)
         if table in _OF_PARTS:
-            loose = f"SELECT * FROM {merged}" if merged else self._loose
-            queries = [*self._packed, *([loose] if self._loose else [])] or [
+            loose = f"SELECT * FROM {merged}" if merged else self.stored.loose
+            queries = [*self.stored.packed(self._folder), *([loose] if self.stored.loose else [])] or [
                 warehouse.merged(schema.no_parts())
             ]
-            rows = f"({' UNION ALL '.join(f'({query})' for query in queries)}) WHERE {self._filters}"
+            rows = f"({' UNION ALL '.join(f'({query})' for query in queries)}) WHERE {self.filters}"
             if table == "parts":
-                return f"SELECT * EXCLUDE (failed_tests, lot_key, datalog_id) FROM {rows}"
+                return f"SELECT * EXCLUDE ({', '.join(HIDDEN_COLUMNS)}) FROM {rows}"
             positions = "unnest(failed_tests) AS test_id, generate_subscripts(failed_tests, 1) AS position"
             columns = "*" if table == FAILING_PARTS else f"part_id, {positions}"
             return f"SELECT {columns} FROM {rows} AND len(failed_tests) > 0"
@@ -159,7 +173,18 @@ class Selection:
         if not self.files:
             return schema.RESULTS.empty_table()
         results = f"SELECT * FROM {self._folder.scan('results', (key for key, _, _ in self.files))}"
-        return results if self._whole_files else f"{results} WHERE part_id IN (SELECT part_id FROM parts)"
+        return results if self.whole_files else f"{results} WHERE part_id IN (SELECT part_id FROM parts)"
+
+    @cached_property
+    def trino(self) -> OnTrino | None:
+        if not self._lab.settings.trino:
+            return None
+        from fabsleuth.store.trino.server import required
+
+        settings = required(self._lab.settings)
+        from fabsleuth.testdata.on_trino import OnTrino
+
+        return OnTrino(self._lab, self, settings)
 
     @cached_property
     def _cursor(self) -> Any:
@@ -168,29 +193,31 @@ class Selection:
         return cursor
 
     def _run(self, sql: str, params: dict[str, Any], fetch: Callable[[Any], T]) -> T:
-        used = set(re.findall(r"\$(\w+)", sql))
         with self._lock:
             words = set(re.findall(r"\w+", sql.lower()))
-            if "results" in words and not self._whole_files:
+            if "results" in words and not self.whole_files:
                 words.add("parts")
             for table in (*TABLES, FAILING_PARTS):
                 if table in words:
                     self._define(table)
-            return fetch(
-                self._cursor.sql(sql, params={name: v for name, v in params.items() if name in used})
-            )
+            return fetch(self._cursor.sql(sql, params=_used(sql, params)))
 
     def _define(self, table: str) -> None:
         if table in self._defined:
             return
-        if table in _OF_PARTS and self._loose:
-            self._cursor.execute(f"CREATE TEMP TABLE IF NOT EXISTS merged_parts AS {self._loose}")
+        if table in _OF_PARTS and self.stored.loose:
+            self._cursor.execute(f"CREATE TEMP TABLE IF NOT EXISTS merged_parts AS {self.stored.loose}")
         definition = self.definition(table, "merged_parts")
         if isinstance(definition, str):
             self._cursor.execute(f"CREATE TEMP VIEW {table} AS {definition}")
         else:
             self._cursor.register(table, definition)
         self._defined.add(table)
+
+
+def _used(sql: str, params: dict[str, Any]) -> dict[str, Any]:
+    named = set(re.findall(r"\$(\w+)", sql))
+    return {name: value for name, value in params.items() if name in named}
 
 
 def _words(text: str) -> str:

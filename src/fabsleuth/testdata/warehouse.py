@@ -78,24 +78,39 @@ def _merge() -> Template:
     return Template(resources.files(__package__).joinpath("merge.sql").read_text("utf-8"))
 
 
-def lot_parts(
-    connection: sa.Connection, folder: Folder, lots: Collection[StoredLot]
-) -> tuple[list[str], str]:
-    """SQL for these lots' parts: queries on packs, and one (or "") for the lots in none."""
+class LotParts(NamedTuple):
+    """Where some lots' parts are.
+
+    Attributes:
+        packs: The lots wanted from each pack, or None if that is all its rows.
+        loose: SQL for the lots in no pack, or "".
+    """
+
+    packs: dict[str, list[str] | None]
+    loose: str
+
+    def packed(self, folder: Folder) -> list[str]:
+        """Queries that together give the packed lots."""
+        whole = [pack for pack, lots in self.packs.items() if not lots]
+        return ([f"SELECT * FROM {folder.scan('packs', whole)}"] if whole else []) + [
+            f"SELECT * FROM {folder.scan('packs', [pack])} WHERE {among('lot_key', lots)}"
+            for pack, lots in self.packs.items()
+            if lots
+        ]
+
+
+def lot_parts(connection: sa.Connection, folder: Folder, lots: Collection[StoredLot]) -> LotParts:
     packs: dict[str, list[StoredLot]] = defaultdict(list)
     for lot in lots:
         if lot.pack:
             packs[lot.pack].append(lot)
-    # A pack's name ends in its number of rows. Those that are wanted whole need no filter.
-    whole = [pack for pack, held in packs.items() if pack.endswith(f"-{sum(lot.parts for lot in held)}")]
-    packed = [f"SELECT * FROM {folder.scan('packs', whole)}"] if whole else []
-    packed += [
-        f"SELECT * FROM {folder.scan('packs', [pack])} WHERE {among('lot_key', (lot.key for lot in held))}"
+    # A pack's name ends in its number of rows.
+    wanted = {
+        pack: None if pack.endswith(f"-{sum(lot.parts for lot in held)}") else [lot.key for lot in held]
         for pack, held in packs.items()
-        if pack not in whole
-    ]
+    }
     loose = [lot for lot in lots if not lot.pack]
-    return packed, merged_lots(connection, folder, loose) if loose else ""
+    return LotParts(wanted, merged_lots(connection, folder, loose) if loose else "")
 
 
 def merged_lots(
@@ -117,19 +132,14 @@ def _setups_of(connection: sa.Connection, keys: Sequence[str]) -> Iterator[tuple
 
 
 def sweep(lab: Lab) -> None:
-    """Pack the lots that have piled up, and delete the files that no longer count."""
+    """Pack the lots that have piled up, and let go of the files that only Trino still held."""
     folder = Folder(lab.root)
     with lab.database.read() as connection:
         batches = list(_batches(stored_lots(connection, sa.true())))
     for done, keys in enumerate(batches):
         lab.progress("Merging retests", done, len(batches))
         _pack(lab, folder, keys)
-    with lab.database.read() as connection:
-        live = connection.scalars(sa.select(datalogs.c.id).where(datalogs.c.source_id.is_not(None))).all()
-        packs = connection.scalars(sa.select(setups.c.pack).distinct()).all()
-    for table in ("parts", "results", "text"):
-        folder.sweep(table, live)
-    folder.sweep("packs", packs)
+    folder.sweep_links()
 
 
 def _batches(lots: Sequence[StoredLot]) -> Iterator[list[str]]:
@@ -159,7 +169,7 @@ def _pack(lab: Lab, folder: Folder, keys: Collection[str]) -> None:
     wanted = set(keys)
     with lab.database.read() as connection:
         lots = [lot for lot in stored_lots(connection, sa.true()) if lot.key in wanted]
-        packed, loose = lot_parts(connection, folder, lots)
+        stored = lot_parts(connection, folder, lots)
         marks = [
             {"setup": setup, "datalog": datalog, "packed_setups": lot.setups}
             for lot in lots
@@ -168,7 +178,7 @@ def _pack(lab: Lab, folder: Folder, keys: Collection[str]) -> None:
     if not marks:
         return
     pack = f"{uuid.uuid4().hex}-{sum(lot.parts for lot in lots)}"
-    rows = " UNION ALL ".join(f"({query})" for query in [*packed, loose] if query)
+    rows = " UNION ALL ".join(f"({query})" for query in [*stored.packed(folder), stored.loose] if query)
     # In lot order, a query for one lot reads only its row groups.
     order = "ORDER BY lot_key" if len(lots) > 1 else ""
     try:
@@ -182,8 +192,6 @@ def _pack(lab: Lab, folder: Folder, keys: Collection[str]) -> None:
         setups.c.id == sa.bindparam("setup"), setups.c.datalog_id == sa.bindparam("datalog")
     )
     with lab.database.write() as connection:
-        for old in {lot.pack for lot in lots if lot.pack}:
-            folder.retire("packs", old)
         connection.execute(mark.values(pack=pack), marks)
 
 

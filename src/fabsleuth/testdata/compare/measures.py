@@ -72,7 +72,7 @@ def _reached(cohort: Cohort, kind: BinKind, number: int) -> str | None:
     """SQL for the parts that could have landed in this bin: all but those that failed before its tests."""
     tests = cohort.rows(
         f"""SELECT test_id FROM failures JOIN counted USING (part_id) WHERE position = 1
-            GROUP BY test_id HAVING mode({kind}_bin) = $bin""",
+            GROUP BY test_id HAVING mode({kind}_bin ORDER BY {kind}_bin) = $bin""",
         bin=number,
     )
     if not tests:

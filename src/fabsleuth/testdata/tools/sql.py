@@ -1,5 +1,6 @@
 """Read-only SQL over the test data and its context."""
 
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any
 
@@ -70,10 +71,18 @@ def _run(lab: Lab, query: str, rows: int, megabytes: int) -> list[Row]:
 
     everything = cache(partial(selection.everything, lab))
     tables = {name: partial(lambda name: everything().definition(name), name) for name in selection.TABLES}
-    tables |= {name: partial(context_table, name) for name in CONTEXT_TABLES}
+    tables |= {name: cache(partial(context_table, name)) for name in CONTEXT_TABLES}
     settings = lab.settings.section("sql", SqlSettings)
     limits = Limits(rows, megabytes, settings.seconds, settings.memory_megabytes)
-    return run_select(query, tables, Folder(lab.root), limits)
+    on_trino = partial(_on_trino, everything, tables) if lab.settings.trino else None
+    return run_select(query, tables, Folder(lab.root), limits, on_trino, lab.notice)
+
+
+def _on_trino(everything: Callable[[], Any], tables: Mapping[str, Any], names: list[str]) -> tuple[Any, ...]:
+    trino = everything().trino
+    for name in set(names) & set(CONTEXT_TABLES):
+        trino.add(name, tables[name]())
+    return trino.tables, trino.used, trino.views(names), {name: trino.columns[name] for name in names}
 
 
 def _describe(rows: list[Row]) -> str:
