@@ -4,7 +4,7 @@ READY := .venv/installed
 # Servers will not run as root, and the user that runs them instead may be unable to read root's checkout.
 SERVERS ?= $(if $(filter root,$(shell whoami)),/tmp/fabsleuth-servers,.servers)
 
-.PHONY: demo test test-browser test-servers test-all lint docs lock
+.PHONY: demo test test-browser test-servers test-postgresql test-all lint docs lock
 
 demo: $(READY)
 	$(BIN)/fabsleuth demo
@@ -12,15 +12,23 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
-test-all: test test-browser test-servers
+test-all: test test-browser test-servers test-postgresql
 
 # Needs Chromium on PATH.
 test-browser: $(READY)
 	$(BIN)/python -m pytest -q -m browser tests/web
 
 # Needs micromamba, on Linux or macOS.
-test-servers: $(READY) $(SERVERS)/opensearch/bin/opensearch
-	OPENSEARCH_PREFIX=$(SERVERS)/opensearch $(BIN)/python -m pytest -q -m server
+test-servers: $(READY) $(SERVERS)/opensearch/bin/opensearch $(SERVERS)/postgresql/bin/postgres
+	OPENSEARCH_PREFIX=$(SERVERS)/opensearch POSTGRES_PREFIX=$(SERVERS)/postgresql $(BIN)/python -m pytest -q -m server
+
+# The ordinary tests, with their state in PostgreSQL. ON_POSTGRESQL=tests runs them all.
+ON_POSTGRESQL ?= tests/knowledge tests/web tests/agent/teaching tests/agent/test_executor.py tests/imaging/test_line.py
+test-postgresql: $(READY) $(SERVERS)/postgresql/bin/postgres
+	POSTGRES_TESTS=1 POSTGRES_PREFIX=$(SERVERS)/postgresql $(BIN)/python -m pytest -q -n 2 --dist loadfile $(ON_POSTGRESQL)
+
+$(SERVERS)/postgresql/bin/postgres:
+	micromamba create -q -y -p $(abspath $(SERVERS))/postgresql --override-channels -c conda-forge postgresql=18
 
 $(SERVERS)/opensearch/bin/opensearch:
 	micromamba create -q -y -p $(abspath $(SERVERS))/opensearch --override-channels -c conda-forge opensearch=3.5

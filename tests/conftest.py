@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from fabsleuth.core.settings import Settings
 from fabsleuth.lab import Lab
+from tests.postgres_server import _workspaces_on_postgres, either_database, postgres, postgres_url  # noqa: F401
 from tests.simulated import sim_lab  # noqa: F401
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)

@@ -9,7 +9,7 @@ from typing import Any
 from fabsleuth.core.errors import FabsleuthError, InputError, Unavailable, UsageError
 from fabsleuth.core.loading import Loaded
 from fabsleuth.lab import Lab
-from fabsleuth.store import disk
+from fabsleuth.store import disk, leftovers
 from fabsleuth.store.claims import Claims, path_text, text_path
 
 TABLE_KINDS = ("jobs", "datalog", "limits", "etest", "history", "changes", "genealogy", "chip_ids")
@@ -69,6 +69,7 @@ def settle(lab: Lab, kinds: set[str]) -> None:
         from fabsleuth.knowledge import index
 
         index.refresh(lab)
+    leftovers.sweep(lab.root, lab.database)
 
 
 def _files(path: Path, workspace: Path) -> Iterator[Path | Loaded]:

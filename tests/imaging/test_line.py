@@ -77,10 +77,10 @@ def test_a_growing_file_waits_and_a_failed_one_is_retried(lab, tmp_path, monkeyp
     assert (watched.ready(), watched.settling) == ([], True)
     now = 11
     assert watched.ready() == [path]
-    watched.postpone(path)
+    assert watched.take(path, lambda lab: {"status": "failed"}) == {"status": "failed"}
     assert (watched.ready(), watched.settling) == ([], False)
     now = 71
     assert watched.ready() == [path]
     path.write_bytes(b"123")
-    watched.finish(path)
+    assert watched.take(path, lambda lab: {"status": "added"}) == {"status": "added"}
     assert arrivals.Arrivals(lab, tmp_path, settle=0).ready() == [path]

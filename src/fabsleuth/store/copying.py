@@ -16,8 +16,8 @@ def copied_tables() -> list[sa.Table]:
 
 
 def copy_tables(source: sa.Connection, target: sa.Connection) -> dict[str, int]:
-    """Fill the target's empty tables, and return the number of rows in each."""
-    counts, counters = {}, _counters(source)
+    """Fill the target's empty tables, and return the number of rows in each. No id counter goes down."""
+    counts, theirs, ours = {}, _counters(source), _counters(target)
     for table in copied_tables():
         size = _ROWS_OF_BYTES if any(isinstance(column.type, sa.LargeBinary) for column in table.c) else _ROWS
         query = sa.select(table).order_by(*table.primary_key).execution_options(yield_per=size)
@@ -31,8 +31,8 @@ def copy_tables(source: sa.Connection, target: sa.Connection) -> dict[str, int]:
             raise Unavailable(f"The copy of {table.name} has {found:,} rows instead of {wanted:,}.")
         counts[table.name] = found or 0
         if (column := table.autoincrement_column) is not None:
-            highest = max(counters.get(table.name, 0), target.scalar(sa.select(sa.func.max(column))) or 0)
-            if highest:
+            copied = target.scalar(sa.select(sa.func.max(column))) or 0
+            if highest := max(copied, theirs.get(table.name, 0), ours.get(table.name, 0)):
                 _set_counter(target, column, highest)
     return counts
 

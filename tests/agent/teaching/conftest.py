@@ -1,25 +1,21 @@
 import shutil
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
+from fabsleuth.store.copying import copy_tables
 from fabsleuth.workspace import Workspace
 
 
 @pytest.fixture
 def school(small_lab, tmp_path):
     """A copy of the small lab, to teach."""
-
-    source = small_lab[0].lab.root
-    shutil.copytree(source, tmp_path / "school", ignore=shutil.ignore_patterns("fabsleuth.db*"))
-    with (
-        closing(sqlite3.connect(source / "fabsleuth.db")) as original,
-        closing(sqlite3.connect(tmp_path / "school" / "fabsleuth.db")) as copied,
-    ):
-        original.backup(copied)
+    source = small_lab[0].lab
     with Workspace(tmp_path / "school") as workspace:
+        state = shutil.ignore_patterns("fabsleuth.*", "postgresql.*")
+        shutil.copytree(source.root, workspace.lab.root, ignore=state, dirs_exist_ok=True)
+        with source.database.read() as original, workspace.lab.database.write() as copied:
+            copy_tables(original, copied)
         yield workspace
 
 
