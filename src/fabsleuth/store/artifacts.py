@@ -19,7 +19,7 @@ def partial_beside(path: Path) -> Path:
 
 
 def is_partial(name: str) -> bool:
-    return name.endswith(".part") and name.rpartition("/")[2].startswith(".")
+    return bool(re.fullmatch(r"\.[0-9a-f]{32}\.part", name.rpartition("/")[2]))
 
 
 @contextmanager

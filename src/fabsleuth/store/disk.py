@@ -3,6 +3,8 @@
 import errno
 import os
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from fabsleuth.core.errors import Unavailable
@@ -36,3 +38,13 @@ def explained(error: BaseException, root: Path) -> Unavailable | None:
     else:
         return None
     return Unavailable(f"{problem} What was stored is intact. Make room, and run this again.")
+
+
+@contextmanager
+def explaining(place: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if clear := explained(error, place):
+            raise clear from error
+        raise

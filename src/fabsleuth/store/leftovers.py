@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,11 +18,12 @@ from fabsleuth.store.tables.warehouse import datalogs, setups
 
 # Another process may still be writing a file that the database lacks, or reading one that it dropped.
 GRACE_SECONDS = 3600
+STAGING = ".staging"
 _LAST_SWEEP = ".swept"
 _NAMED_BY_DATABASE = re.compile(
     r"warehouse/(parts|results|text|packs)/[^/]+\.parquet|images/[0-9a-f]{32}\.\w+"
 )
-_WRITTEN_TO = ("api", "artifacts", "images", "index", "uploads", "warehouse", "workflows")
+_WRITTEN_TO = ("api", "artifacts", "backups", "images", "index", "uploads", "warehouse", "workflows")
 
 
 def files_lock(root: Path, wait: float = -1) -> FileLock:
@@ -54,9 +56,9 @@ def files_under(root: Path, folder: str) -> Iterator[str]:
 
 
 def sweep(root: Path, database: Database) -> None:
-    """At most once in the time of grace. A whole file goes when two sweeps running find it unnamed."""
-    last, long_ago = root / _LAST_SWEEP, time.time() - GRACE_SECONDS
-    if last.exists() and last.stat().st_mtime > long_ago:
+    """At most once in the time of grace. A whole file goes when two sweeps in a row find it unnamed."""
+    last = root / _LAST_SWEEP
+    if last.exists() and last.stat().st_mtime > time.time() - GRACE_SECONDS:
         return
     with suppress(Timeout), files_lock(root, wait=0):
         present = [name for folder in _WRITTEN_TO for name in files_under(root, folder)]
@@ -65,9 +67,20 @@ def sweep(root: Path, database: Database) -> None:
         earlier = set(last.read_text("utf-8", "replace").splitlines()) if last.exists() else set()
         unfinished = [name for name in present if is_partial(name) or name.startswith("warehouse/spill-")]
         for name in (*unfinished, *(unnamed & earlier)):
-            with suppress(OSError):
-                # A copied image carries its original's time of modification.
-                status = (root / name).stat()
-                if max(status.st_mtime, status.st_ctime) < long_ago:
-                    (root / name).unlink()
+            _delete_if_stale(root / name)
+        shutil.rmtree(root / STAGING, ignore_errors=True)
         last.write_text("\n".join(unnamed), "utf-8")
+
+
+def sweep_partials(folder: Path) -> None:
+    for path in folder.glob(".*.part"):
+        if is_partial(path.name):
+            _delete_if_stale(path)
+
+
+def _delete_if_stale(path: Path) -> None:
+    with suppress(OSError):
+        # A copied image carries its original's time of modification.
+        status = path.stat()
+        if max(status.st_mtime, status.st_ctime) < time.time() - GRACE_SECONDS:
+            path.unlink()

@@ -1,4 +1,4 @@
-"""Format 2: a run's provenance, and the record of calls."""
+"""Format 2: a run's provenance, the record of calls, and claims on work."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -18,4 +18,13 @@ def upgrade() -> None:
         *(sa.Column(f"{kind}_tokens", sa.Integer, nullable=False) for kind in ("input", "cached", "output")),
         sa.Column("seconds", sa.Float, nullable=False),
         sa.Column("band", sa.Integer, nullable=False),
+    )
+    op.create_table(
+        "claims",
+        *(sa.Column(name, sa.String, primary_key=True) for name in ("kind", "key")),
+        *(sa.Column(name, sa.String, nullable=False) for name in ("token", "machine")),
+        sa.Column("pid", sa.Integer, nullable=False),
+        sa.Column("expires", sa.Float, nullable=False),
+        sa.Column("tries", sa.Integer, nullable=False),
+        sa.Column("details", sa.JSON, nullable=False),
     )
