@@ -22,8 +22,10 @@ from fabsleuth.store.ratings import Ratings
 from fabsleuth.store.reviews import Decision, NeedsReview, ReviewQueue
 
 if TYPE_CHECKING:
+    from fabsleuth.agent.replay import Replay
     from fabsleuth.agent.teaching.workflows import Workflows
     from fabsleuth.core.run import Run, Step
+    from fabsleuth.monitoring.usage import UsageReport
     from fabsleuth.store.runs import Runs
 
 
@@ -97,6 +99,18 @@ class Workspace:
         from fabsleuth.agent import answering
 
         return answering.cancel(self.lab, run_id)
+
+    def replay(self, run_id: str) -> Replay:
+        """Make a run's tool calls again, but for those that write, and report each figure that changed."""
+        from fabsleuth.agent.replay import replay
+
+        return replay(self.lab, run_id)
+
+    def usage(self, days: int = 30) -> UsageReport:
+        """Tokens, cost and time by component, model and day."""
+        from fabsleuth.monitoring.usage import report
+
+        return report(self.lab.database, self.lab.settings, days)
 
     def sql(self, query: str) -> list[Row]:
         """The rows of one read-only SELECT on the test data."""

@@ -21,8 +21,8 @@ def sample(lab, scope: Scope, top: int = 3, order: Literal["up", "down"] = "up")
     return Finding(summary="Done.", rows=[{"lots": scope.lots, "top": top, "odd": float("nan")}])
 
 
-def test_arguments_are_flat_and_forgiving():
-    assert Tool(sample).call(None, {"lot": 4711, "top": "5", "order": None}).rows == [
+def test_arguments_are_flat_and_forgiving(lab):
+    assert Tool(sample).call(lab, {"lot": 4711, "top": "5", "order": None}).rows == [
         {"lots": ["4711"], "top": 5, "odd": None}
     ]
     assert Tool(sample).argument_notes()["top"] == "How many to list. Default: 3."
@@ -31,14 +31,14 @@ def test_arguments_are_flat_and_forgiving():
 @pytest.mark.parametrize(
     ("given", "words"), [({"tpo": 1}, "Nearest: top"), ({"order": "x"}, "'up' or 'down'")]
 )
-def test_a_wrong_argument_says_what_is_right(given, words):
+def test_a_wrong_argument_says_what_is_right(lab, given, words):
     with pytest.raises(UsageError, match=words):
-        Tool(sample).call(None, given)
+        Tool(sample).call(lab, given)
 
 
-def test_an_unmet_need_is_explained():
+def test_an_unmet_need_is_explained(lab):
     with pytest.raises(CannotAnswer, match="Load it"):
-        Tool(sample, [Need(lambda lab: False, "Load it.")]).call(None, {})
+        Tool(sample, [Need(lambda lab: False, "Load it.")]).call(lab, {})
 
 
 def test_every_tool_has_a_description_and_a_schema():

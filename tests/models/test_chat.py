@@ -4,7 +4,6 @@ from pydantic import BaseModel, Field, SecretStr
 from fabsleuth.core.errors import Unavailable, UsageError
 from fabsleuth.models.endpoint import endpoint_for
 from fabsleuth.models.messages import Message, Refused, ToolCall, ToolOffer, call_in_text
-from fabsleuth.models.prompts import prompt
 from tests.standin import HANG, Call, ModelServer, Status
 
 HELLO = [Message("user", "hello")]
@@ -100,9 +99,3 @@ def test_a_call_written_as_text_is_read():
     text = '<tool_call>{"name": "sql", "arguments": "{\\"query\\": \\"q\\"}"}</tool_call>'
     assert call_in_text(text) == ToolCall("sql", {"query": "q"})
     assert call_in_text("The yield is fine.") is None
-
-
-def test_a_workspace_adds_a_prompt_version(tmp_path):
-    (tmp_path / "prompts").mkdir()
-    (tmp_path / "prompts" / "react.v10.md").write_text("Ask about $thing.")
-    assert prompt(tmp_path, "react", thing="lots") == "Ask about lots."

@@ -17,10 +17,11 @@ from fabsleuth.agent.literals import refuse_invented_values
 from fabsleuth.agent.provenance import provenance
 from fabsleuth.core.errors import CannotAnswer, FabsleuthError, Unavailable, UsageError
 from fabsleuth.core.finding import Finding, plain
-from fabsleuth.core.run import Evidence, Run, Step, under_way
+from fabsleuth.core.run import Evidence, Run, Step, stopped_at, under_way
 from fabsleuth.core.settings import Section
 from fabsleuth.core.tool import Tool, find_tool
 from fabsleuth.lab import Lab
+from fabsleuth.models.conventions import model_attributes
 from fabsleuth.models.endpoint import endpoint_for
 from fabsleuth.monitoring.monitor import Span, said
 from fabsleuth.monitoring.usage import Spent
@@ -34,10 +35,8 @@ class AgentSettings(Section):
     planner: str | None = None
     opening: bool = True
     retrieval: bool = True
-    retrieval_opening: bool = True
     intent: bool = True
-    memory: bool = True
-    thought: bool = True
+    without_tools: list[str] = []
     dry_run: bool = False
     few_shot: bool = False
     team_order: list[str] = []
@@ -102,6 +101,7 @@ class Executor:
             evidence=run.evidence,
             notices=run.notices,
             record=self.record,
+            limit_reached=self.limit_reached,
             deadline=self._started + self.settings.max_seconds,
         )
 
@@ -129,7 +129,7 @@ class Executor:
         endpoint = endpoint_for(self.lab.settings, name if name in roles else "planner")
         attributes = {"gen_ai.agent.name": name, "gen_ai.conversation.id": self.run.conversation}
         return self.lab.monitor.span(
-            "invoke_agent", name, attributes | (endpoint.attributes if endpoint else {})
+            "invoke_agent", name, attributes | (model_attributes(endpoint) if endpoint else {})
         )
 
     def call(self, name: str, arguments: Mapping[str, Any], *, by_model: bool = False) -> Evidence:
@@ -142,13 +142,16 @@ class Executor:
         call = Call(tool=name, arguments=plain(arguments))
         started = time.monotonic()
         try:
+            if by_model and name in self.settings.without_tools:
+                raise UsageError(f"There is no tool {name} that you can use.")
             declared = find_tool(name)
             call.arguments = declared.validate(arguments).model_dump(mode="json", exclude_defaults=True)
             if earlier := self.earlier(call):
                 return earlier
             if by_model:
                 refuse_invented_values(call.tool, call.arguments)
-            finding = self._approved(declared, call) if declared.writes else self._in_time(declared, call)
+            with self._counted(call):
+                finding = self._approved(declared, call) if declared.writes else self._in_time(declared, call)
         except NeedsReview as waiting:
             self.state.waiting = call
             self.record(Step(kind="review", title=str(waiting), details=call.model_dump()))
@@ -196,7 +199,7 @@ class Executor:
     def limit_reached(self) -> str | None:
         """The limit that the run has reached, in words. Reaching one leaves a notice."""
         if limit := self._limit():
-            self.lab.notice(f"The run stopped at its limit of {limit}.")
+            self.lab.notice(stopped_at(limit))
         return limit
 
     def _limit(self) -> str | None:
@@ -213,6 +216,18 @@ class Executor:
         self.run.usage.seconds = round(time.monotonic() - self._started, 3)
         self.runs.save(self.run, self.state.model_dump(mode="json"))
 
+    @contextmanager
+    def _counted(self, call: Call) -> Iterator[None]:
+        spent, started = Spent("tool", call.tool), time.monotonic()
+        try:
+            yield
+        except FabsleuthError as error:
+            spent.failed = not isinstance(error, CannotAnswer)
+            raise
+        finally:
+            spent.seconds = time.monotonic() - started
+            self.lab.monitor.count(spent)
+
     def _approved(self, declared: Tool, call: Call) -> Finding:
         """A tool that writes waits for a person, and is then never abandoned half-way."""
         reason = f'An agent wants to change the lab\'s records, for the question "{self.run.question}".'
@@ -225,8 +240,8 @@ class Executor:
             return Finding(summary=f"{ticket.decided_by} declined {call.tool}, so nothing was changed.{note}")
         if ticket.id in self.state.begun:
             return Finding(
-                summary=f"{call.tool} was approved and started, but was interrupted, so it is not done again. "
-                "Check whether its change is on record."
+                summary=f"{call.tool} was approved and started, but was interrupted, so it is not done "
+                "again. Check whether its change is on record."
             )
         self.state.begun.append(ticket.id)
         self.save()

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import cache
 from importlib import metadata
-from typing import Any
 
 import sqlalchemy as sa
 
+from fabsleuth.core import versions
 from fabsleuth.core.run import Loaded, Provenance
 from fabsleuth.core.settings import Section
 from fabsleuth.core.wording import count, listing
@@ -15,7 +15,7 @@ from fabsleuth.monitoring.redaction import shown_settings
 from fabsleuth.store.tables.sources import sources
 
 MOST_NAMED = 5
-# These steer a planner, a model or a server, and cannot change what a tool finds in the data.
+# These cannot change what a tool finds.
 _NO_BEARING = {"agent", "monitoring", "prices", "model_key"}
 
 
@@ -30,6 +30,7 @@ def provenance(lab: Lab, agent: Section) -> Provenance:
     ).group_by(sources.c.kind)
     return Provenance(
         version=_version(),
+        prompts=versions.labels(lab.root, "agent"),
         settings=shown_settings(lab.settings) | {"agent": agent.model_dump(mode="json")},
         sources={row["kind"]: Loaded(**row) for row in lab.database.rows(by_kind)},
     )
@@ -38,7 +39,8 @@ def provenance(lab: Lab, agent: Section) -> Provenance:
 def changes_since(lab: Lab, then: Provenance) -> list[str]:
     """In sentences: the files that came and went, and the settings and version that differ."""
     changes = list(_file_changes(lab, then.sources))
-    old, new = _flat(then.settings), _flat(shown_settings(lab.settings))
+    old = then.flat_settings()
+    new = Provenance(version=_version(), settings=shown_settings(lab.settings)).flat_settings()
     changes += [
         f"The setting {name} was {old.get(name, 'not given')} and is {new.get(name, 'not given')}."
         for name in sorted(old.keys() | new.keys())
@@ -61,10 +63,3 @@ def _file_changes(lab: Lab, then: dict[str, Loaded]) -> Iterator[str]:
             yield f"Loaded since: {count(len(added), f'{kind} file')} ({listing(added, MOST_NAMED)})."
         if (gone := before.files - (len(files) - len(added))) > 0:
             yield f"Removed or replaced since: {count(gone, f'{kind} file')}."
-
-
-def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, value in settings.items():
-        flat |= _flat(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
-    return flat

@@ -20,6 +20,7 @@ from fabsleuth.cli import (
     servers,
     sources,
     tools,
+    usage,
     watch,
     workflows,
 )
@@ -51,6 +52,7 @@ app.command()(scaling.move)
 app.add_typer(servers.users, name="users")
 app.add_typer(workflows.workflows, name="workflows")
 app.add_typer(runs.runs, name="runs")
+app.command()(usage.usage)
 app.command()(memory.memory)
 app.add_typer(runs.review, name="review")
 

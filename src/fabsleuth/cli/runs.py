@@ -1,7 +1,10 @@
 """Stored runs, and the review queue."""
 
+from __future__ import annotations
+
+import json
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,6 +18,11 @@ from fabsleuth.cli.common import (
     print_rows,
     say,
 )
+
+if TYPE_CHECKING:
+    from fabsleuth.core.run import Provenance
+
+_MOST_CHANGES = 40
 
 
 def list_runs(
@@ -32,12 +40,12 @@ def list_runs(
         print_rows([run.model_dump(include=fields) for run in recent], limit)
 
 
-runs = listing_group("List and show stored runs.", list_runs)
+runs = listing_group("List, show and replay stored runs.", list_runs)
 
 
 @runs.command("show")
 def show_run(run_id: str, workspace: WorkspaceOption = None, as_json: JsonOption = False) -> None:
-    """Show a run with its steps. --json has what the model was sent and the sentences that were dropped."""
+    """Show a run, its steps and what it was made with. --json adds prompts sent and sentences dropped."""
     with open_workspace(workspace) as opened:
         run, steps = opened.runs.get(run_id), opened.runs.steps(run_id)
         if as_json:
@@ -47,6 +55,52 @@ def show_run(run_id: str, workspace: WorkspaceOption = None, as_json: JsonOption
         for step in steps:
             print_step(step)
         print_run(opened, run)
+        if run.provenance:
+            _print_provenance(run.provenance)
+
+
+def _print_provenance(made: Provenance) -> None:
+    lines = {
+        "Models": [f"{model} as {role}" for role, model in made.models.items()],
+        "Prompts": [f"{name} {version}" for name, version in made.prompts.items()],
+        "Files": [f"{loaded.files:,} {kind}" for kind, loaded in made.sources.items()],
+        "Settings": [
+            f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in made.flat_settings().items()
+        ],
+    }
+    say(f"\nMade with fabsleuth {made.version}", bold=True)
+    for label, items in lines.items():
+        say(f"{label}: {', '.join(items) or 'none'}")
+
+
+@runs.command("replay")
+def replay_run(run_id: str, workspace: WorkspaceOption = None, as_json: JsonOption = False) -> None:
+    """Make a run's tool calls again, but for those that write, and report each figure that changed."""
+    with open_workspace(workspace) as opened:
+        replayed = opened.replay(run_id)
+    if as_json:
+        print_json(replayed)
+        return
+    say(replayed.summary, bold=True)
+    for sentence in replayed.since:
+        say(sentence)
+    for call in replayed.calls:
+        say(f"\n[{call.evidence}] {call.tool}: {call.outcome}. {call.note}".rstrip())
+        for change in call.changes[:_MOST_CHANGES]:
+            say(f"  {change}")
+        if (more := len(call.changes) - _MOST_CHANGES) > 0:
+            say(f"  … and {more:,} more. --json prints them all.", dim=True)
+
+
+@runs.command("cancel")
+def cancel_run(run_id: str, workspace: WorkspaceOption = None, as_json: JsonOption = False) -> None:
+    """End a run that is under way in any process."""
+    with open_workspace(workspace) as opened:
+        run = opened.cancel(run_id)
+        if as_json:
+            print_json(run)
+        else:
+            print_run(opened, run)
 
 
 @runs.command("resume")

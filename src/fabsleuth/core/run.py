@@ -1,5 +1,6 @@
 """The record of one question: what was done, what was found and what was answered."""
 
+from collections.abc import Iterator
 from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, Literal
@@ -75,6 +76,15 @@ class Provenance(BaseModel):
     settings: dict[str, Any] = {}
     sources: dict[str, Loaded] = {}
 
+    def flat_settings(self) -> dict[str, Any]:
+        """By dotted names, such as `agent.rounds`."""
+        return dict(_flat(self.settings, ""))
+
+
+def _flat(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in table.items():
+        yield from _flat(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
+
 
 class Run(BaseModel):
     """A question and its answer. `status` is `running` only while the answer is being worked out."""
@@ -94,6 +104,10 @@ class Run(BaseModel):
     usage: Usage = Usage()
     ticket: int | None = None
     provenance: Provenance | None = None
+
+
+def stopped_at(limit: str) -> str:
+    return f"The run stopped at its limit of {limit}."
 
 
 under_way: ContextVar[Run | None] = ContextVar("run", default=None)

@@ -128,6 +128,10 @@ class Tool:
         return next((need.missing for need in self.needs if not need.met(lab)), None)
 
     def call(self, lab: Any, given: Mapping[str, Any]) -> Finding:
+        finding: Finding = lab.monitor.tool(self, given, lambda: self._call(lab, given))
+        return finding
+
+    def _call(self, lab: Any, given: Mapping[str, Any]) -> Finding:
         values = dict(self.validate(given))
         if reason := self.missing(lab):
             raise CannotAnswer(reason)

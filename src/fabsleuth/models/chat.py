@@ -5,7 +5,8 @@ Requests go through its `direct` API, which has no banner, version check or span
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
 
@@ -19,8 +20,14 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from fabsleuth.core.errors import FabsleuthError, Unavailable
-from fabsleuth.core.run import Step
+from fabsleuth.core.run import Step, stopped_at, under_way
 from fabsleuth.core.tool import describe_invalid
+from fabsleuth.models.conventions import (
+    message_content,
+    model_attributes,
+    server_attributes,
+    usage_attributes,
+)
 from fabsleuth.models.endpoint import Endpoint
 from fabsleuth.models.messages import (
     Message,
@@ -31,6 +38,9 @@ from fabsleuth.models.messages import (
     json_object,
     without_thinking,
 )
+from fabsleuth.monitoring.monitor import Monitor, Span, said
+from fabsleuth.monitoring.redaction import HIDDEN, bare_urls
+from fabsleuth.monitoring.usage import Spent
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -46,8 +56,8 @@ class Chat:
     role: str
     record: Callable[[Step], None]
     deadline: float
-    limit_reached: Any = None
-    monitor: Any = None
+    limit_reached: Callable[[], str | None]
+    monitor: Monitor
 
     def send(
         self,
@@ -58,24 +68,40 @@ class Chat:
         schema: dict[str, Any] | None = None,
         max_tokens: int = LONGEST_REPLY,
     ) -> Message:
-        """One call, recorded as a step. Raises `Unavailable` however it fails."""
-        step = Step(kind="model", title=f"{self.endpoint} as {self.role}", details={"sent": history[-1].text})
-        started = time.monotonic()
-        try:
-            with start_blocking_portal() as portal:
-                response = portal.call(self._request, instructions, history, tools, schema, max_tokens)
-            reply = _reply(response)
-        except Exception as error:
-            failure = self._explain(error)
-            step.error = str(failure)
-            raise failure from None
-        else:
+        """One call, recorded as a step. Raises `Unavailable` however it fails, and past the run's budget."""
+        if limit := self.limit_reached():
+            raise Unavailable(stopped_at(limit))
+        max_tokens = min(max_tokens, self.endpoint.window // 4)
+        with self._recorded(history[-1].text) as (span, step, spent):
+            span.set(
+                {"gen_ai.request.max_tokens": max_tokens, "gen_ai.output.type": "json" if schema else "text"}
+            )
+            span.content("gen_ai.system_instructions", said("system", instructions)["parts"])
+            span.content("gen_ai.input.messages", [message_content(message) for message in history])
+            try:
+                with start_blocking_portal() as portal:
+                    response = portal.call(self._request, instructions, history, tools, schema, max_tokens)
+                reply = _reply(response)
+            except Exception as error:
+                span.set({"error.type": str(getattr(error, "status_code", None) or type(error).__name__)})
+                failure = self._explain(error)
+                if not isinstance(failure, Refused) and time.monotonic() < self.deadline:
+                    step.details["outage"] = True
+                step.error = str(failure)
+                raise failure from None
             step.details |= {"reply": reply.text, "calls": [asdict(call) for call in reply.calls]}
-            step.input_tokens, step.output_tokens = response.usage.input_tokens, response.usage.output_tokens
+            used, reason = response.usage, response.finish_reason or "stop"
+            spent.input_tokens, spent.output_tokens = used.input_tokens, used.output_tokens
+            spent.cached_tokens = used.cache_read_tokens
+            span.set(
+                {
+                    "gen_ai.response.id": response.provider_response_id,
+                    "gen_ai.response.model": response.model_name,
+                    "gen_ai.response.finish_reasons": [reason],
+                }
+            )
+            span.content("gen_ai.output.messages", [message_content(reply) | {"finish_reason": reason}])
             return reply
-        finally:
-            step.seconds = time.monotonic() - started
-            self.record(step)
 
     def send_for_json(
         self,
@@ -129,6 +155,30 @@ class Chat:
             ]
         raise Unavailable(f"The model {self.endpoint} sent no usable reply in two tries.")
 
+    @contextmanager
+    def _recorded(self, sent: str) -> Iterator[tuple[Span, Step, Spent]]:
+        """A call's span, its step in the run, and its row for `fabsleuth usage`."""
+        endpoint, started = self.endpoint, time.monotonic()
+        step = Step(kind="model", title=f"{endpoint} as {self.role}", details={"sent": sent})
+        spent = Spent("model", self.role, model=str(endpoint))
+        attributes = model_attributes(endpoint) | server_attributes(endpoint) | {"fabsleuth.role": self.role}
+        if (run := under_way.get()) and run.provenance:
+            run.provenance.models[self.role] = str(endpoint)
+        try:
+            with self.monitor.span("chat", endpoint.name, attributes) as span:
+                yield span, step, spent
+                step.input_tokens, step.output_tokens = spent.input_tokens, spent.output_tokens
+                if endpoint.price:
+                    step.cost = endpoint.price.of(
+                        spent.input_tokens, spent.cached_tokens, spent.output_tokens
+                    )
+                span.set(usage_attributes(spent) | {"fabsleuth.cost": step.cost})
+        finally:
+            step.seconds = spent.seconds = time.monotonic() - started
+            spent.failed = step.error is not None
+            self.monitor.count(spent)
+            self.record(step)
+
     async def _request(
         self,
         instructions: str,
@@ -154,7 +204,7 @@ class Chat:
             output_object=OutputObjectDefinition(schema, name="reply", strict=False) if schema else None,
         )
         settings = ModelSettings(
-            max_tokens=min(max_tokens, self.endpoint.window // 4),
+            max_tokens=max_tokens,
             request_timeout=seconds,
             max_retries=RETRIES,
         )
@@ -169,10 +219,9 @@ class Chat:
 
     def _explain(self, error: Exception) -> Unavailable:
         status, body = getattr(error, "status_code", None), getattr(error, "body", None)
-        said = f"HTTP {status}, {body.get('message', body)}" if isinstance(body, dict) else str(error)
-        detail = " ".join(said.split())[:300] or type(error).__name__
-        if self.endpoint.key:
-            detail = detail.replace(self.endpoint.key, "…")
+        told = f"HTTP {status}, {body.get('message', body)}" if isinstance(body, dict) else str(error)
+        told = told.replace(self.endpoint.key, HIDDEN) if self.endpoint.key else told
+        detail = " ".join(bare_urls(told).split())[:300] or type(error).__name__
         text = f"The model {self.endpoint} failed: {detail}"
         if isinstance(error, exceptions.ModelContextWindowExceededError):
             return TooLong(text)

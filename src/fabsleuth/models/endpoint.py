@@ -42,12 +42,6 @@ class Endpoint:
     def __str__(self) -> str:
         return f"{self.provider}:{self.name}"
 
-    @property
-    def attributes(self) -> dict[str, str]:
-        """As OpenTelemetry's conventions name the model."""
-        provider = "azure.ai.openai" if self.provider == "azure" else self.provider
-        return {"gen_ai.provider.name": provider, "gen_ai.request.model": self.name}
-
 
 def endpoint_for(settings: Settings, role: str) -> Endpoint | None:
     """The role's model, or None if it has none."""

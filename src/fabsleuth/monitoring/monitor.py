@@ -9,7 +9,7 @@ import json
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -25,8 +25,14 @@ from fabsleuth.store.database import Database
 from fabsleuth.store.reviews import NeedsReview
 
 if TYPE_CHECKING:
+    from fabsleuth.core.finding import Finding
     from fabsleuth.core.tool import Tool
     from fabsleuth.monitoring.export import Exporter
+
+_LOGGED = (
+    "gen_ai.usage.", "gen_ai.tool.call.arguments", "error.", "fabsleuth.error.", "fabsleuth.status",
+    "fabsleuth.role", "fabsleuth.cost",
+)  # fmt: skip
 
 
 class MonitoringSettings(Section):
@@ -114,20 +120,25 @@ class Monitor:
                 span.attributes.setdefault("error.type", type(error).__qualname__)
                 span.content("fabsleuth.error.message", str(error))
                 if isinstance(error, Exception) and (
-                    error.__context__ or not isinstance(error, FabsleuthError)
+                    error.__cause__ or not isinstance(error, FabsleuthError)
                 ):
                     self.failure(name, error)
                 raise
             finally:
                 self._note(name, span, time.monotonic() - started)
 
-    def tool(self, tool: Tool) -> AbstractContextManager[Span]:
+    def tool(self, tool: Tool, arguments: Mapping[str, Any], call: Callable[[], Finding]) -> Finding:
+        """`call()`, in a span."""
         attributes = {
             "gen_ai.tool.name": tool.name,
             "gen_ai.tool.type": "function",
             "gen_ai.tool.description": tool.headline,
         }
-        return self.span("execute_tool", tool.name, attributes)
+        with self.span("execute_tool", tool.name, attributes) as span:
+            span.content("gen_ai.tool.call.arguments", dict(arguments))
+            finding = call()
+            span.content("gen_ai.tool.call.result", {"summary": finding.summary})
+            return finding
 
     def failure(self, where: str, error: BaseException) -> None:
         """Put a traceback in the log."""
@@ -146,20 +157,16 @@ class Monitor:
 
     def _note(self, name: str, span: Span, seconds: float) -> None:
         facts = [
-            f"{key.removeprefix('gen_ai.').removeprefix('fabsleuth.')}={json.dumps(value, ensure_ascii=False)}"
+            f"{key}={json.dumps(value, ensure_ascii=False)}"
             for key, value in span.attributes.items()
-            if key.startswith(_LOGGED) or key in _LOGGED_CONTENT
+            if key.startswith(_LOGGED)
         ]
         write = self._log.warning if "error.type" in span.attributes else self._log.info
-        write("%s%s %.3f s %s", _in_run(), name, seconds, " ".join(facts))
+        write("%s%s", _in_run(), " ".join([name, f"{seconds:.3f} s", *facts]))
 
     def _as_content(self, value: Any) -> str:
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
         return without_secrets(text, self._settings)
-
-
-_LOGGED = ("gen_ai.usage.", "error.", "fabsleuth.status", "fabsleuth.role", "fabsleuth.cost")
-_LOGGED_CONTENT = ("fabsleuth.error.message", "gen_ai.tool.call.arguments")
 
 
 def _in_run() -> str:

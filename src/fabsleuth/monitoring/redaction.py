@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from fabsleuth.core.finding import plain
 from fabsleuth.core.settings import Settings
 
 HIDDEN = "…"
@@ -17,15 +18,17 @@ _SHORTEST_SECRET = 4
 
 def shown_settings(settings: Settings) -> dict[str, Any]:
     """The settings that were given, without their secrets."""
-    given = settings.model_dump(mode="json", exclude_defaults=True, exclude={"workspace"})
-    return {name: _shown(name, value) for name, value in given.items()}
+    fields = type(settings).model_fields
+    given = {name: value for name, value in settings if name != "workspace" and value != fields[name].default}
+    shown: dict[str, Any] = _shown("", plain(given))
+    return shown
 
 
 def without_secrets(text: str, settings: Settings) -> str:
-    for secret in sorted(_secrets("", settings.model_dump()), key=len, reverse=True):
+    for secret in sorted(_secrets("", dict(settings)), key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, HIDDEN)
-    return _bare_urls(text)
+    return bare_urls(text)
 
 
 def _shown(name: str, value: Any) -> Any:
@@ -35,10 +38,10 @@ def _shown(name: str, value: Any) -> Any:
         return [_shown(name, item) for item in value]
     if _SECRET_NAME.search(name):
         return HIDDEN
-    return _bare_urls(value) if isinstance(value, str) else value
+    return bare_urls(value) if isinstance(value, str) else value
 
 
-def _bare_urls(text: str) -> str:
+def bare_urls(text: str) -> str:
     return _URL_QUERY.sub(rf"\1{HIDDEN}", _URL_USER.sub(f"{HIDDEN}@", text))
 
 

@@ -72,7 +72,7 @@ class Asking:
             )
         except Exception as error:
             if started.done():
-                _log.exception("Run %s failed", started.result().id)
+                _log.error("Run %s failed. The workspace's log has the traceback.", started.result().id)
             else:
                 started.set_exception(error)
             ended.set_exception(error)

@@ -9,10 +9,12 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from fabsleuth import reports
+from fabsleuth.agent.replay import Replay
 from fabsleuth.agent.workflows.library import library
 from fabsleuth.agent.workflows.suggestions import example_questions
 from fabsleuth.core.errors import UsageError
 from fabsleuth.core.run import Evidence, Run, Step
+from fabsleuth.monitoring.usage import UsageReport
 from fabsleuth.reports.document import Form
 from fabsleuth.store.ratings import Opinion, Rating
 from fabsleuth.web.access import VIEWER, Caller, Opened, require
@@ -112,6 +114,12 @@ def cancel_run(workspace: Opened, run: StoredRun, user: Caller) -> Run:
     return workspace.cancel(run.id)
 
 
+@router.post("/runs/{run_id}/replay")
+def replay_run(workspace: Opened, run: StoredRun) -> Replay:
+    """Make a run's tool calls again, but for those that write, and report each figure that changed."""
+    return workspace.replay(run.id)
+
+
 @router.get("/runs/{run_id}/report")
 def run_report(workspace: Opened, run: StoredRun, form: Form = "html") -> Response:
     """The run as a report."""
@@ -134,6 +142,12 @@ def rate_run(workspace: Opened, run: StoredRun, opinion: Opinion) -> Rating:
 def list_ratings(workspace: Opened, limit: Annotated[int, Query(ge=1, le=10_000)] = 100) -> list[Rating]:
     """The latest ratings, each with the configuration that gave the answer."""
     return workspace.ratings.recent(limit)
+
+
+@router.get("/usage")
+def get_usage(workspace: Opened, days: int = 30) -> UsageReport:
+    """Tokens, cost and time by component, model and day."""
+    return workspace.usage(days)
 
 
 @router.get("/choices")

@@ -1,0 +1,108 @@
+"""The figures in which two findings of the same call differ."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from fabsleuth.core.finding import Finding, Row, is_number
+
+# Sums made in parallel differ in their last bits from one time to the next.
+_SAME = 1e-9
+_NUMBERED = re.compile(r"(\w+_)?(id|lot|wafer|site|bin|number|pin|page|region|x|y)")
+
+
+class Change(BaseModel):
+    """One value then and now. A row that came or went is one change, with the row as its value.
+
+    Attributes:
+        row: The row's names, such as "lot A123, wafer 7". Empty for what is not in a row.
+        figure: The column, "row", or one of the finding's "summary", "verdicts", "causes" and "steps".
+    """
+
+    row: str = ""
+    figure: str
+    old: Any
+    new: Any
+
+    def __str__(self) -> str:
+        if self.figure == "summary":
+            return f"then: {' '.join(self.old.split())}\n  now:  {' '.join(self.new.split())}"
+        if self.figure == "row":
+            return f"{'gone' if self.new is None else 'new'}: {_text(self.old or self.new)}"
+        return f"{f'{self.row}: ' if self.row else ''}{self.figure} {_text(self.old)} → {_text(self.new)}"
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_text(cell)}" for name, cell in value.items() if cell is not None)
+    return f"{value:.10g}" if isinstance(value, float) else "none" if value is None else str(value)
+
+
+def differences(old: Finding, new: Finding) -> list[Change]:
+    stated = [
+        Change(figure=name, old=then, new=now)
+        for (name, then), now in zip(_stated(old).items(), _stated(new).values(), strict=True)
+        if then != now
+    ]
+    return [*stated, *_row_changes(old.rows, new.rows)]
+
+
+def _stated(finding: Finding) -> dict[str, Any]:
+    verdicts = sorted(f"{verdict.subject}: {verdict.value}" for verdict in finding.verdicts)
+    return {
+        "summary": finding.summary,
+        "verdicts": verdicts,
+        "causes": finding.causes,
+        "steps": finding.steps,
+    }
+
+
+def _row_changes(old: list[Row], new: list[Row]) -> Iterator[Change]:
+    """Rows are paired by their names, so one new lot does not make every lot after it seem changed."""
+    keys = [] if len(old) == len(new) == 1 else _naming_columns(old, new)
+    then, now = _by_name(old, keys), _by_name(new, keys)
+    for name in then | now:
+        before, after = then.get(name), now.get(name)
+        if before is None or after is None:
+            yield Change(row=name, figure="row", old=before, new=after)
+            continue
+        for column in before | after:
+            if not _same(before.get(column), after.get(column)):
+                yield Change(row=name, figure=column, old=before.get(column), new=after.get(column))
+
+
+def _naming_columns(old: list[Row], new: list[Row]) -> list[str]:
+    """The first columns of names or identifying numbers, as many as tell the rows apart."""
+    rows, keys = old + new, list[str]()
+    for column in dict.fromkeys(column for row in rows for column in row):
+        kinds = {type(row.get(column)) for row in rows} - {type(None)}
+        if kinds == {str} or (kinds and kinds <= {str, int} and _NUMBERED.fullmatch(column.lower())):
+            keys.append(column)
+            if all(len({_name(row, keys) for row in side}) == len(side) for side in (old, new)):
+                break
+    return keys
+
+
+def _by_name(rows: list[Row], keys: Sequence[str]) -> dict[str, Row]:
+    named, seen = {}, Counter[str]()
+    for row in rows:
+        name = _name(row, keys)
+        seen[name] += 1
+        named[name if seen[name] == 1 else f"{name} #{seen[name]}".strip()] = row
+    return named
+
+
+def _name(row: Row, keys: Sequence[str]) -> str:
+    return ", ".join(f"{key} {row[key]}" for key in keys if row.get(key) is not None)
+
+
+def _same(old: Any, new: Any) -> bool:
+    if is_number(old) and is_number(new) and float in (type(old), type(new)):
+        return math.isclose(old, new, rel_tol=_SAME)
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(_same, old, new))
+    return bool(old == new)
