@@ -5,6 +5,7 @@ from fabsleuth.agent.names import lab_names
 from fabsleuth.agent.opening import Opening
 from fabsleuth.agent.planners.loop import situation, whole_sentences
 from fabsleuth.agent.planners.observations import clip
+from fabsleuth.agent.planners.offers import is_small
 from fabsleuth.agent.verify import Checked, Verifier
 from fabsleuth.core.errors import Unavailable
 from fabsleuth.core.run import Claim, Step
@@ -13,6 +14,9 @@ from fabsleuth.models.chat import Chat
 from fabsleuth.models.messages import Message
 from fabsleuth.models.prompts import prompt
 
+# Three sentences. Past them a small model copies out the evidence, slowly.
+SHORT_ANSWER_TOKENS = 90
+
 
 def conclude(executor: Executor, chat: Chat, opening: Opening, draft: str | None = None) -> list[Claim]:
     """The verified sentences of `draft`, or of an answer that the model now writes from the evidence."""
@@ -20,9 +24,10 @@ def conclude(executor: Executor, chat: Chat, opening: Opening, draft: str | None
     if draft is None and (not evidence or executor.limit_reached()):
         return []
     history = [Message("user", situation(executor, chat, opening.task))]
-    instructions = f"{prompt(root, 'answer')} {prompt(root, f'intent_{opening.intent}')}"
+    instructions = f"{prompt(root, 'answer')} {intent_brief(executor, opening)}".strip()
+    most = SHORT_ANSWER_TOKENS if is_small(chat) else None
     if draft is None:
-        draft = whole_sentences(chat.send(instructions, history))
+        draft = whole_sentences(chat.send(instructions, history, max_tokens=most))
     checked = verify(executor, draft)
     if checked.failures and evidence and not executor.limit_reached():
         failures = "\n".join(
@@ -33,7 +38,7 @@ def conclude(executor: Executor, chat: Chat, opening: Opening, draft: str | None
             Message("user", prompt(root, "retry", failures=failures)),
         ]
         try:
-            again = verify(executor, whole_sentences(chat.send(instructions, history)))
+            again = verify(executor, whole_sentences(chat.send(instructions, history, max_tokens=most)))
             checked = again if len(again.facts) >= len(checked.facts) else checked
         except Unavailable as error:
             executor.lab.notice(str(error))
@@ -41,6 +46,10 @@ def conclude(executor: Executor, chat: Chat, opening: Opening, draft: str | None
         dropped = count(len(checked.failures), "sentence")
         executor.lab.notice(f"Left out {dropped} of the model's that the evidence does not support.")
     return checked.claims
+
+
+def intent_brief(executor: Executor, opening: Opening) -> str:
+    return prompt(executor.lab.root, f"intent_{opening.intent}") if executor.settings.intent else ""
 
 
 def verifier(executor: Executor) -> Verifier:

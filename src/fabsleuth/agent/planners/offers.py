@@ -33,7 +33,8 @@ def working_tools(executor: Executor, first: Sequence[str] = ()) -> list[Tool]:
     """The tools whose needs are met, those named in `first` leading."""
     tools = all_tools()
     names = dict.fromkeys([*(name for name in first if name in tools), *tools])
-    return [tools[name] for name in names if tools[name].missing(executor.lab) is None]
+    offered = (tools[name] for name in names if name not in executor.settings.without_tools)
+    return [tool for tool in offered if tool.missing(executor.lab) is None]
 
 
 def is_small(chat: Chat) -> bool:

@@ -2,17 +2,16 @@
 
 from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.opening import Opening
-from fabsleuth.agent.planners.conclusion import conclude
+from fabsleuth.agent.planners.conclusion import conclude, intent_brief
 from fabsleuth.agent.planners.loop import Loop
 from fabsleuth.agent.planners.offers import working_tools
 from fabsleuth.core.run import Claim
 from fabsleuth.models.chat import Chat
-from fabsleuth.models.prompts import prompt
 
 
 def plan(executor: Executor, opening: Opening, chat: Chat) -> list[Claim]:
     tools = working_tools(executor, opening.shortlist)
-    role = prompt(executor.lab.root, f"intent_{opening.intent}")
+    role = intent_brief(executor, opening)
     draft = Loop(
         executor, chat, opening.task, tools, role, settled=opening.confident and not opening.notes
     ).run()

@@ -35,7 +35,8 @@ class Specialist:
         """Gather evidence for a task, with a model of its own if the role has one."""
         executor.record(Step(kind="plan", title=f"To the {self.name} specialist: {task[:200]}"))
         own = executor.lab.chat(self.name) if self.name in executor.lab.settings.roles else None
-        Loop(executor, own or chat, task, self.tools, role=f"Your part: {self.brief}").gather(TURNS)
+        with executor.agent(self.name):
+            Loop(executor, own or chat, task, self.tools, role=f"Your part: {self.brief}").gather(TURNS)
 
 
 def specialists(executor: Executor, opening: Opening) -> dict[str, Specialist]:
