@@ -10,7 +10,7 @@ from fabsleuth.store.tables.sources import sources
 
 
 def _is_of(kind: str) -> sa.ColumnElement[bool]:
-    """As an expression, or SQLite may look through every file of the kind in place of using a better index."""
+    """As an expression, or SQLite may look through every file of the kind and ignore a better index."""
     return sources.c.kind + "" == kind
 
 

@@ -16,7 +16,7 @@ from fabsleuth.core.loading import Loaded, LoadStatus
 from fabsleuth.core.table import Table
 from fabsleuth.core.wording import count, listing
 from fabsleuth.lab import Lab
-from fabsleuth.store.sources import add_source, file_digest, loaded_as, remove_source
+from fabsleuth.store.sources import add_source, file_digest, loaded_as, loaded_from, remove_source
 from fabsleuth.store.tables.context import context_tables
 from fabsleuth.store.tables.sources import sources
 from fabsleuth.testdata.context import store
@@ -164,9 +164,7 @@ def _load_context(
         if name := loaded_as(connection, digest, kind):
             return _outcome(path, kind, "unchanged", f"Already loaded as {name}.")
         older = set(_read_otherwise(connection, digest))
-        versions = connection.scalars(
-            sa.select(sources.c.id).where(sources.c.path == str(path), sources.c.kind == kind)
-        )
+        versions = connection.scalars(loaded_from(path, kind))
         for version in set(versions) - older:
             query = sa.select(context_tables.c.kind).where(context_tables.c.source_id == version)
             kinds = connection.scalars(query.order_by(context_tables.c.id)).all()
