@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from fabsleuth.agent.teaching.workflows import Workflows
     from fabsleuth.core.run import Run, Step
     from fabsleuth.monitoring.usage import UsageReport
+    from fabsleuth.store.backup import Backup, Progress
     from fabsleuth.store.runs import Runs
 
 
@@ -69,6 +70,27 @@ class Workspace:
         removed = source_list.remove_named(self.lab.database, names)
         ingest.settle(self.lab, {row["kind"] for row in removed})
         return removed
+
+    def backup(
+        self, destination: str | os.PathLike[str] | None = None, *, progress: Progress | None = None
+    ) -> Backup:
+        """Write the whole workspace to a new file, or into a folder: by default its own `backups`."""
+        from fabsleuth.store.backup import back_up
+
+        path = Path(destination) if destination else None
+        return back_up(self.lab.root, self.lab.database, path, progress or self.lab.progress)
+
+    def restore(
+        self, file: str | os.PathLike[str], *, replace: bool = False, progress: Progress | None = None
+    ) -> Backup:
+        """Verify a backup and restore it here. `replace` allows that over data, which is backed up first."""
+        from fabsleuth.store.restore import restore
+
+        lab = copy.copy(self.lab)
+        lab.progress = progress or lab.progress
+        done = restore(lab.root, lab.database, Path(file), replace, lab.progress)
+        ingest.settle(lab, {row["kind"] for row in self.sources()})
+        return done
 
     def ask(
         self,

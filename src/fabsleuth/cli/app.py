@@ -7,6 +7,7 @@ import typer
 
 from fabsleuth.cli import (
     ask,
+    backup,
     data,
     demo,
     doctor,
@@ -44,6 +45,8 @@ app.command()(inspect.inspect)
 app.command()(watch.watch)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(sources.sources, name="sources")
+app.command()(backup.backup)
+app.command()(backup.restore)
 app.command()(doctor.doctor)
 app.command()(serve.serve)
 app.command()(servers.mcp)
