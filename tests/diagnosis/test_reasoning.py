@@ -39,7 +39,7 @@ def test_hypotheses_are_labelled_and_lose_what_was_invented(lab):
         ("Popcorning", 9, "It followed 260 C reflow", 1),
         ("Tin pest", 2, "", None),
     ]
-    assert "The model's hypothesis, rated 9 of 10: Popcorning." in found.summary
+    assert "The model's hypothesis, rated 9 of 10: “Popcorning." in found.summary
     assert "model" not in found.summary.partition("\n\n")[0]
     assert (found.causes, found.steps) == ([], [])
     assert "Lot A7 is late." in messages[1]["content"]

@@ -1,4 +1,4 @@
-"""Keeps a model from passing off its own figures as results, by writing them into a query."""
+"""Keeps a model from passing off its own figures and words as results, by writing them into a call."""
 
 import re
 from collections.abc import Mapping
@@ -27,10 +27,30 @@ _HARMLESS = re.compile(
 _CONSTANT = re.compile(rf"(?<![\w.]){_NUMBER}", re.IGNORECASE)
 # Digits to round to, multiples of sigma, and factors between units.
 _NEUTRAL = {*range(7), 60, 3600, 100, 1e3, 1e6, 1e9, 1e12}
+# An inspection is kept on record, under these labels and judged in this way.
+_RECORDED = {"inspect_image": ("lot", "machine", "product", "max_void_pct", "mask", "region")}
+_ADVICE = re.compile(r"(?i)(?:is|are|safe|ok|okay|ready|fit|be|to|can|must)[\W_]+(?:ship|scrap|releas|safe)")
 
 
 def is_neutral(number: float) -> bool:
     return abs(number) in _NEUTRAL
+
+
+def gives_advice(label: str) -> bool:
+    """Whether a label that a model chose for a figure, such as `safe_to_ship`, is a claim of its own."""
+    return bool(_ADVICE.search(label))
+
+
+def refuse_unasked_record(tool: str, arguments: Mapping[str, Any], question: str) -> None:
+    """Raise `UsageError` if a call would put something on record in a way that the user did not name."""
+    asked = re.findall(r"\w+", question.casefold())
+    for name in _RECORDED.get(tool, ()):
+        value = arguments.get(name)
+        text = f"{value:g}" if isinstance(value, float) else str(value)
+        # "$lots" in a workflow stands for a name in the question.
+        is_given = value is not None and not re.fullmatch(r"\$[a-z_]+", text)
+        if is_given and not set(re.findall(r"\w+", text.casefold())) <= set(asked):
+            raise UsageError(f"{name} goes on record, so it must come from the question. Leave it out.")
 
 
 def written_query(evidence: Evidence) -> str:
@@ -52,6 +72,8 @@ def refuse_invented_values(tool: str, arguments: Mapping[str, Any]) -> None:
     if bare and float(bare[1]) != 1:
         typed.append(bare[1])
     typed += re.findall(r"(?i)\bselect\s+('[^']*')(?:\s+as\s+\w+)?\s+from\b", query)
+    if gives_advice(re.sub(rf"(?i)(?:[<>=]|like)\s*{_VALUE}", " ", query)):
+        raise UsageError("The query writes advice into its result. Name each column for what it measures.")
     if typed:
         raise UsageError(
             f"The query selects the constant {typed[0]}. Only values computed from the data count."

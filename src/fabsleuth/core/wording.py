@@ -1,10 +1,17 @@
 """Numbers and lists as findings and errors write them."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 
 PREFIXES = {"T": 12, "G": 9, "M": 6, "k": 3, "": 0, "m": -3, "µ": -6, "n": -9, "p": -12, "f": -15}
 _SCALED_UNITS = {"v", "a", "s", "hz", "ohm", "ohms", "ω", "f", "h", "w"}
+QUOTATION = re.compile(r"“[^“”\n]*”")
+_CONTROLS = r"\x00-\x1f\x7f-\x9f"
+_STATEMENT = re.compile(
+    rf"(?:(?<=\S)\s+\S+){{4}}|[.!?]\s|[。“”{_CONTROLS}]|\d\s*%|\[E\d|[\W_](?:yield|ship|scrap|releas)|^(?:ship|scrap)[\W_]",
+    re.IGNORECASE,
+)
 
 
 def percent(value: float) -> str:
@@ -38,6 +45,21 @@ def listing(items: Iterable[object], most: int = 8, joiner: str = "and") -> str:
     return f"{', '.join(words[:-1])} {joiner} {words[-1]}" if len(words) > 1 else "".join(words)
 
 
+def quoted(text: str) -> str:
+    """Words that are not the product's own. An answer never splits a quotation, or takes one for a result."""
+    line = " ".join(re.sub(f"[{_CONTROLS}]", " ", text).split())
+    return "“" + re.sub(r"\[(E\d+)\]", r"\1", re.sub("[“”]", '"', line)) + "”"
+
+
+def reads_as_statement(name: str) -> bool:
+    """Whether a name or a field, which anyone can write, could pass for a part of the sentence around it."""
+    return bool(_STATEMENT.search(name))
+
+
+def as_name(name: str) -> str:
+    return quoted(name) if reads_as_statement(name) else name
+
+
 def nearest(name: str, known: Sequence[str], most: int = 3) -> list[str]:
     """The known names most like `name`, in any letter case."""
     from rapidfuzz import fuzz, process
@@ -49,5 +71,5 @@ def nearest(name: str, known: Sequence[str], most: int = 3) -> list[str]:
 def unknown(noun: str, name: str, known: Sequence[str]) -> str:
     """The message for a name that does not exist, with the nearest that do."""
     close = nearest(name, known)
-    hint = f"Nearest: {', '.join(close)}." if close else f"No {noun} is known here."
-    return f"There is no {noun} {name}. {hint}"
+    hint = f"Nearest: {', '.join(map(as_name, close))}." if close else f"No {noun} is known here."
+    return f"There is no {noun} {as_name(name)}. {hint}"

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from fabsleuth.core.finding import Finding, Row
 from fabsleuth.core.settings import Section
+from fabsleuth.core.wording import quoted
 from fabsleuth.diagnosis import results
 from fabsleuth.diagnosis.case import Case
 from fabsleuth.diagnosis.entries import names
@@ -20,6 +21,7 @@ _NOT_CHECKED = "The model's words are its own hypothesis, not a finding."
 # A small server's window holds about 4,000 tokens.
 _FINDINGS_SHOWN, _EVIDENCE_SHOWN, _SUMMARY_SHOWN = 3000, 6, 400
 _FIGURE = re.compile(r"[\w-]*\d(?:[\w-]|[.,]\d)*")
+_ABOUT_THE_LOT = re.compile(r"(?i)\byield.*\d|\d.*\byield|\b(?:to|be) (?:ship|scrap)")
 _SENTENCE = re.compile(r"(?<=[.!?])\s+")
 
 
@@ -73,10 +75,9 @@ def abduce(lab: Lab, chat: Chat, case: Case) -> Finding:
                     "knowledge_base_rank": min(ranks, default=None),
                 }
             )
-            because = f" {reason}." if reason else ""
+            words = quoted(f"{claim}. {reason}" if reason else claim)
             lines.append(
-                f"The model's hypothesis, rated {guess.rating} of 10: {claim}.{because} "
-                f"The knowledge base {view}."
+                f"The model's hypothesis, rated {guess.rating} of 10: {words}. The knowledge base {view}."
             )
     opening = results.conclusion(case) if case.hypotheses else "The knowledge base finds too little to go on."
     said = lines or ["The model gave no usable hypothesis."]
@@ -112,9 +113,10 @@ def weigh(lab: Lab, chat: Chat, case: Case) -> Finding:
             done += keys
             harm = "; ".join(filter(None, (results.harms(case, case.base.methods[key]) for key in keys)))
             rows.append({"model_action": action, "model_consequence": consequence, "destroys": harm})
-            expects = f" It expects: {consequence}." if consequence else ""
+            expects = f" It expects: {quoted(consequence)}." if consequence else ""
             lines.append(
-                f"The model's suggestion: {action}.{expects}" + (f" Take care: {harm}." if harm else "")
+                f"The model's suggestion: {quoted(action)}.{expects}"
+                + (f" Take care: {harm}." if harm else "")
             )
     opening = f"The knowledge base's plan starts with {names(step.method for step in steps[:3])}."
     said = list(dict.fromkeys(lines)) or ["The model gave no usable action."]
@@ -140,10 +142,10 @@ def _brief(lab: Lab, case: Case) -> str:
 
 
 def _grounded(case: Case, text: str, brief: str) -> str:
-    """The text without the sentences that hold a figure or an id which the model was not given."""
+    """The text without the sentences that judge a lot, or hold a figure or id that the model was not given."""
     terms = " ".join(entry.name for entry in (*case.base.mechanisms.values(), *case.base.methods.values()))
     given = set(_FIGURE.findall(f"{brief} {terms}".casefold()))
-    sentences = _SENTENCE.split(" ".join(text.split()))
+    sentences = [s for s in _SENTENCE.split(" ".join(text.split())) if not _ABOUT_THE_LOT.search(s)]
     return " ".join(s for s in sentences if given.issuperset(_FIGURE.findall(s.casefold()))).rstrip(".")
 
 

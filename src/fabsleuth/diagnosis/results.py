@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fabsleuth.core.charts import chart
 from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.core.finding import Figure, Finding, Row, Source
-from fabsleuth.core.wording import count, listing, percent
+from fabsleuth.core.wording import as_name, count, listing, percent
 from fabsleuth.diagnosis.case import Case
 from fabsleuth.diagnosis.entries import Entry, Method, in_sentence, names
 from fabsleuth.diagnosis.planning import PlannedStep, plan
@@ -46,7 +46,7 @@ def diagnosis(case: Case, similar: Mapping[str, Sequence[Job]]) -> Finding:
     paragraphs = [conclusion(case), *(_explanation(case, h, precedents[h.mechanism.id]) for h in explained)]
     if case.job and case.job.mechanism:
         paragraphs.append(
-            f"Job {case.job.id} records its mechanism as: {case.job.mechanism}. That was not used here."
+            f"Job {case.job.id} records its mechanism as: {as_name(case.job.mechanism)}. That was not used here."
         )
     caveats = [
         f"{MODEL_WRITTEN} Likelihoods are estimates from it, and a mechanism stands only once confirmed."

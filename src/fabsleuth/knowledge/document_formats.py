@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from bs4 import BeautifulSoup, UnicodeDammit
 
 from fabsleuth.core.table import WORKBOOK_SUFFIXES, read_tables
+from fabsleuth.core.wording import quoted, reads_as_statement
 
 MOST_UNPACKED_BYTES = 1_000_000_000
 MOST_XML_BYTES = 100_000_000
@@ -133,7 +134,7 @@ def _shape_texts(shapes: Any) -> Iterator[str]:
 def _workbook(path: Path) -> Iterator[Section]:
     _check_package(path, may_be_binary=True)
     for table in read_tables(path):
-        sheet = f'sheet "{table.sheet}"'
+        sheet = f"sheet {_titled(table.sheet)}"
         # A form has labels down its side, and a table has them across its top.
         labels = [f"{name}: " if name and sum(map(bool, table.header)) > 2 else "" for name in table.header]
         top = [_row(row) for row in [*table.above, table.header]]
@@ -238,7 +239,11 @@ def _is_long(gap: re.Match[str]) -> bool:
 
 
 def _section(heading: str) -> str:
-    return f'section "{heading[:60]}"' if heading else ""
+    return f"section {_titled(heading[:60])}" if heading else ""
+
+
+def _titled(title: str) -> str:
+    return quoted(title) if reads_as_statement(title) or '"' in title else f'"{title}"'
 
 
 def _grouped(lines: Iterable[tuple[str, str]]) -> Iterator[Section]:

@@ -8,6 +8,7 @@ from itertools import accumulate, islice
 
 from mcp import types
 
+from fabsleuth.agent.answer import escape
 from fabsleuth.core.charts import to_png
 from fabsleuth.core.finding import Finding
 from fabsleuth.core.run import Run
@@ -29,7 +30,9 @@ def of_run(run: Run) -> types.CallToolResult:
     evidence = [item.model_copy(update={"finding": _bounded(item.finding, each)}) for item in run.evidence]
     structured = run.model_copy(update={"evidence": evidence}).model_dump(mode="json")
     return _result(
-        "\n\n".join([run.answer, *run.notices]), structured, [item.finding for item in run.evidence]
+        "\n\n".join([run.answer, *map(escape, run.notices)]),
+        structured,
+        [item.finding for item in run.evidence],
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from fabsleuth.core.finding import Row, Source
 from fabsleuth.core.run import Evidence
-from fabsleuth.core.wording import listing
+from fabsleuth.core.wording import listing, quoted
 from fabsleuth.knowledge.jobs import Job
 from fabsleuth.reports.document import Text
 from fabsleuth.reports.draft import Draft, table
@@ -148,7 +148,7 @@ class Dossier:
         mode = f"Failure mode: {job.failure_mode}" if job.failure_mode else ""
         texts = list(dict.fromkeys(filter(None, [job.title, job.summary, mode])))
         for text in texts[:1] if brief else texts:
-            draft.add(Text(text, cites=self._record))
+            draft.add(Text(f"Reported: {quoted(text)}." if brief else text, cites=self._record))
         if not texts and not brief:
             draft.gap("No complaint is recorded. Describe how and where the part fails.")
 

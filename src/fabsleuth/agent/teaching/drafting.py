@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from fabsleuth.agent.data.writer import write_query
 from fabsleuth.agent.executor import Call, Executor, State
 from fabsleuth.agent.link import link
-from fabsleuth.agent.literals import DATA_AGENT, QUERY_TOOLS
+from fabsleuth.agent.literals import DATA_AGENT, QUERY_TOOLS, refuse_unasked_record
 from fabsleuth.agent.opening import likely_tools
 from fabsleuth.agent.planners import offers
 from fabsleuth.agent.planners.observations import clip
@@ -96,6 +96,8 @@ class Drafter:
             ]:
                 raise UsageError(f"{barred[0]} cannot be a step. For a query, use {DATA_AGENT}.")
             check_steps(self._lab, draft.as_steps())
+            for call in filter(None, (step.call for step in draft.steps)):
+                refuse_unasked_record(call.tool, call.arguments, self.executor.run.question)
 
         instructions = prompt(self._lab.root, "workflow", scope=self._scope, tools=listed)
         draft = self.chat.ask(instructions, "\n".join(lines), Draft, check=check, schema=self._schema(tools))

@@ -8,11 +8,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from fabsleuth.core.wording import PREFIXES
+from fabsleuth.core.wording import PREFIXES, QUOTATION
 
 WORDS: dict[str, Any] = tomllib.loads(Path(__file__).with_name("words.toml").read_text("utf-8"))
 
 _CITATION = re.compile(r"\s*[\[(]\s*E\d+(?:\s*(?:[,;&]|and)\s*E\d+)*\s*[\])]")
+_QUOTATION_OR_END = re.compile(
+    rf"{QUOTATION.pattern}|(?<!\bvs\.)(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bapprox\.)(?<!^\d\.)(?<=[.!?])\s+|\n+",
+    re.MULTILINE,
+)
 _SPELT = {
     **dict(
         zip(
@@ -86,12 +90,14 @@ def cue(pattern: str) -> re.Pattern[str]:
 
 
 def sentences(text: str) -> list[str]:
-    """Sentences, each with the citations that follow its full stop."""
+    """Sentences, each with the citations that follow its full stop. A quotation stays in its sentence."""
     text = re.sub(rf"([.!?])((?:{_CITATION.pattern})+)\.?", r"\2\1", text)
-    parts = re.split(
-        r"(?<!\bvs\.)(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bapprox\.)(?<!^\d\.)(?<=[.!?])\s+|\n+", text, flags=re.M
-    )
-    return [part.strip() for part in parts if re.search(r"\w", part)]
+    parts, start = [], 0
+    for found in _QUOTATION_OR_END.finditer(text):
+        if not found[0].startswith("“"):
+            parts.append(text[start : found.start()])
+            start = found.end()
+    return [part.strip() for part in [*parts, text[start:]] if re.search(r"\w", part)]
 
 
 def citations(sentence: str) -> list[str]:

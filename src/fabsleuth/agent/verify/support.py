@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fabsleuth.agent.literals import written_query
+from fabsleuth.agent.quoting import CHECKED_ROWS
 from fabsleuth.agent.verify.reading import NUMBERED, WORDS, Clause, Number, Reader, cue, numbered, sentences
 from fabsleuth.core.finding import Row, is_number
 from fabsleuth.core.run import Evidence
@@ -16,7 +17,6 @@ _NAME_COLUMN = re.compile(
     r"|method|pattern|file|facility|group|cause|customer|package|zone|step)$"
 )
 _SHARE_COLUMN = re.compile(r"pct|percent|yield|rate|share|fraction|ratio")
-MOST_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Cell:
 
 def phrases(evidence: Sequence[Evidence]) -> set[str]:
     """The text cells that are names."""
-    rows = (row for item in evidence for row in item.finding.rows[:MOST_ROWS])
+    rows = (row for item in evidence for row in item.finding.rows[:CHECKED_ROWS])
     return {
         " ".join(value.split()).casefold()
         for row in rows
@@ -49,7 +49,7 @@ class Support:
         finding = evidence.finding
         self.evidence = evidence
         self._reader = reader
-        self.rows = [(self._row_names(row), row) for row in finding.rows[:MOST_ROWS]]
+        self.rows = [(self._row_names(row), row) for row in finding.rows[:CHECKED_ROWS]]
         prose = "\n".join([finding.summary, finding.scope, *finding.caveats, *finding.causes, *finding.steps])
         self.sentences = sentences(prose)
         passages = [source.passage for source in finding.sources]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fabsleuth.core.finding import Row
+from fabsleuth.core.wording import quoted
 from fabsleuth.lab import Lab
 from fabsleuth.testdata import context, groupings
 from fabsleuth.testdata.commonality.population import TEST_CELL, Indices, Labels, Population
@@ -152,7 +153,7 @@ def of_changes(population: Population, changes: list[Row], levels: Sequence[Leve
 
 def describe_change(change: Row) -> str:
     where = f" on {change['tool']}" if change["tool"] else f" in {change['area']}" if change["area"] else ""
-    what = f' ("{change["description"]}")' if change["description"] else ""
+    what = f" ({quoted(change['description'])})" if change["description"] else ""
     return f"the change of {change['time']:%Y-%m-%d}{where}{what}"
 
 

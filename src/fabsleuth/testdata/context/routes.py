@@ -12,7 +12,7 @@ from fabsleuth.core.charts import chart
 from fabsleuth.core.errors import CannotAnswer, UnknownName
 from fabsleuth.core.finding import Figure, Finding, Row
 from fabsleuth.core.table_columns import header_key
-from fabsleuth.core.wording import count, listing, unknown
+from fabsleuth.core.wording import as_name, count, listing, unknown
 from fabsleuth.lab import Lab
 from fabsleuth.testdata import context
 from fabsleuth.testdata.catalogue import catalogue
@@ -231,7 +231,7 @@ def _kin(lot: str, relatives: list[Row]) -> str:
 
 def _change(change: Row) -> str:
     parts = [f"{change['time']:%Y-%m-%d}", change["area"], change["tool"], change["description"]]
-    return ", ".join(filter(None, parts))
+    return ", ".join(map(as_name, filter(None, parts)))
 
 
 def _changes(changes: list[Row], wanted: Filter) -> str:
