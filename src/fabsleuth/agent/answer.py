@@ -7,6 +7,7 @@ from itertools import zip_longest
 
 from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.opening import Opening
+from fabsleuth.agent.quoting import quote_names
 from fabsleuth.agent.verify.reading import sentences
 from fabsleuth.core.run import Claim, Evidence
 
@@ -61,8 +62,11 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
     if overruled and opening.confident and opening.refusal:
         reading.append(f"The built-in analysis said: {opening.refusal}")
 
-    blocks = [escape(refused or ""), *(_paragraph(claims, n == 0) for n, claims in enumerate(paragraphs))]
-    blocks.append(escape(" ".join(reading)))
+    blocks = [
+        escape(quote_names(executor.lab, refused or "")),
+        *(_paragraph(claims, n == 0) for n, claims in enumerate(paragraphs)),
+    ]
+    blocks.append(escape(quote_names(executor.lab, " ".join(reading))))
     if refused and opening.suggestions:
         blocks.append(
             "Questions that it can answer:\n" + "\n".join(f"- {escape(q)}" for q in opening.suggestions)

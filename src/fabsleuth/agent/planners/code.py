@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from pydantic_monty import Monty, MontyError, ResourceLimits
 
 from fabsleuth.agent.executor import Call, Executor
-from fabsleuth.agent.literals import is_neutral
+from fabsleuth.agent.literals import gives_advice, is_neutral
 from fabsleuth.agent.opening import Opening
 from fabsleuth.agent.planners import offers
 from fabsleuth.agent.planners.conclusion import conclude
@@ -120,6 +120,7 @@ def _keep_result(executor: Executor, code: str, result: dict[Any, Any]) -> None:
         name: value
         for name, value in list(result.items())[:20]
         if re.fullmatch(r"[A-Za-z_]{1,40}", str(name)) and type(value) in (int, float)
+        if not gives_advice(name)
     }
     if row:
         figures = listing((f"{name.replace('_', ' ')} = {value:,.6g}" for name, value in row.items()), 20)
