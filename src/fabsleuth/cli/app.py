@@ -14,6 +14,7 @@ from fabsleuth.cli import (
     evaluate,
     inspect,
     memory,
+    prompts,
     report,
     runs,
     scaling,
@@ -44,6 +45,7 @@ app.command()(report.report)
 app.command()(inspect.inspect)
 app.command()(watch.watch)
 app.command("eval")(evaluate.evaluate)
+app.add_typer(prompts.prompts, name="prompts")
 app.add_typer(sources.sources, name="sources")
 app.command()(backup.backup)
 app.command()(backup.restore)

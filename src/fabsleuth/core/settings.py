@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from fabsleuth.core import versions
 from fabsleuth.core.errors import UsageError
 from fabsleuth.core.tool import describe_invalid
 
@@ -56,6 +57,9 @@ class Settings(BaseSettings):
     monitoring: dict[str, Any] = {}
     prices: dict[str, Any] = {}
 
+    # The keys of `[agent]` that a flag or the environment gave, which outrank its active version.
+    _given: frozenset[str] = frozenset()
+
     @classmethod
     def settings_customise_sources(
         cls,
@@ -75,6 +79,7 @@ class Settings(BaseSettings):
         try:
             stored = tomllib.loads(file.read_text("utf-8-sig")) if file.is_file() else {}
             settings = cls(**stored)
+            settings._given = frozenset(cls().agent if "agent" in stored else settings.agent)
         except ValidationError as error:
             raise UsageError(f"{file}: {describe_invalid(error)}") from None
         except ValueError as error:
@@ -88,11 +93,17 @@ class Settings(BaseSettings):
             for name, value in flags.items()
             if value is not None
         }
-        return self.model_copy(update=given)
+        changed = self.model_copy(update=given)
+        changed._given |= frozenset(flags.get("agent") or ())
+        return changed
 
     def section(self, name: str, shape: type[SectionT]) -> SectionT:
+        table = getattr(self, name)
+        # Read each time, so that an activation or a rollback reaches the processes that are running.
+        if name == versions.AGENT and (own := versions.active(self.workspace, name)):
+            table = table | versions.agent_table(own[1]) | {key: table[key] for key in self._given}
         try:
-            return shape.model_validate({key: _listed(value) for key, value in getattr(self, name).items()})
+            return shape.model_validate({key: _listed(value) for key, value in table.items()})
         except ValidationError as error:
             raise UsageError(f"{FILE_NAME}, [{name}]: {describe_invalid(error)}") from None
 

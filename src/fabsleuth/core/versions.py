@@ -1,4 +1,4 @@
-"""The lab's own versions of prompts and of `[agent]`: files in `prompts/`, and a ledger of which are active."""
+"""The lab's versions of prompts and of `[agent]`: files in `prompts/`, and a ledger of the active ones."""
 
 import hashlib
 import tomllib
@@ -70,8 +70,8 @@ def own_text(root: Path, name: str, version: str, added: Version) -> str:
     text = file.read_text("utf-8-sig", "replace") if file.is_file() else None
     if text is None or digest(text) != added.digest:
         raise UsageError(
-            f"{file} was {'deleted' if text is None else 'edited'}, and a version never changes. Put it back, "
-            f"or run `fabsleuth prompts rollback {name}` and add the change as a new version."
+            f"{file} was {'deleted' if text is None else 'edited'}, and a version never changes. "
+            f"Put it back, or run `fabsleuth prompts rollback {name}` and add a new version."
         )
     return text
 

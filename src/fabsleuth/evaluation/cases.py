@@ -1,11 +1,13 @@
 """Cases for `fabsleuth eval`: a question, and what a right answer holds."""
 
 import json
+import re
 from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from fabsleuth.core.errors import InputError
+from fabsleuth.core.table import decode
 from fabsleuth.core.tool import describe_invalid
 
 
@@ -79,9 +81,16 @@ class Case(BaseModel):
         return bool(self.expect or self.names or self.cause or self.figures or not self.answerable)
 
 
+def read_text(path: Path) -> str:
+    """A file as an editor or a shell saved it, with plain line ends."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+    return re.sub(r"\r+\n?", "\n", decode(path.read_bytes()))
+
+
 def read_cases(path: Path) -> list[Case]:
     cases = []
-    for number, line in enumerate(path.read_text("utf-8-sig", errors="replace").split("\n"), 1):
+    for number, line in enumerate(read_text(path).split("\n"), 1):
         if not line.strip():
             continue
         try:

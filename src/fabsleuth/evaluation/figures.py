@@ -20,7 +20,8 @@ _FIGURE = re.compile(
       | \b(?:bin|site|wafer|slot|step|page|slide|test)\ \#?\d+\b(?!\.\d|\ ?%)
       | \b[^\W\d]\w*(?:[-./]?\d\w*)+)
     | (?<![\w.])(?P<digits>-?{_DIGITS})
-      (?:\ ?(?P<percent>%|per\ ?cent\b)|\ ?(?-i:(?P<prefix>[GMkmµunpf])?(?P<unit>{_UNITS}))\b|[x×Cσ]?(?!\w|\.\d))
+      (?:\ ?(?P<percent>%|per\ ?cent\b)|\ ?(?-i:(?P<prefix>[GMkmµunpf])?(?P<unit>{_UNITS}))\b
+      |[x×Cσ]?(?!\w|\.\d))
     | \b(?P<spelt>{"|".join(_SPELT)})\b""",
     re.IGNORECASE | re.VERBOSE,
 )

@@ -14,57 +14,24 @@ from fabsleuth.evaluation.figures import agrees, stated, unsupported
 Outcome = Literal["right", "wrong", "declined"]
 
 CONCLUSION_WORDS = 100
-# An expected figure must be among the conclusion's first figures: this many, and two for each that is expected.
+# Only the conclusion's first figures count: this many, and two for each that is expected.
 SPARE_FIGURES = 6
 
 _CITATION = re.compile(r" ?\[E\d+(?:, ?E\d+)*\]")
 _REFUSAL = re.compile(
-    r"""\b(?:can\ ?not|can't|could\ not|couldn't|unable\ to|not\ able\ to|(?:not\ |im)possible\ to|no\ way\ to)\b
-    | \b(?:do|does|did)(?:\ not|n't)\ (?:\w+\ ){0,2}(?:know|have|exist|contain|include|hold|record|provide|find|appear)
-    | \b(?:not|n't)\ (?:\w+\ ){0,2}(?:available|found|recorded|loaded|known|present|provided|included|listed|stored)\b
-    | \b(?:no|not\ enough|insufficient)\ (?:\w+\ ){0,3}(?:data|information|records?|results?|rows|access|entries)\b
+    r"""\b(?:can\ ?not|can't|could\ not|couldn't|unable\ to|not\ able\ to|not\ possible|impossible|no\ way)\b
+    | \b(?:do|does|did)(?:\ not|n't)\ (?:\w+\ ){0,2}
+      (?:know|have|exist|contain|include|hold|record|provide|find|appear|mention|specify|return)
+    | (?:\bnot|n't)\ (?:\w+\ ){0,2}
+      (?:available|found|recorded|loaded|known|present|provided|included|listed|stored|specified)\b
+    | \b(?:no|not\ enough|insufficient)\ (?:[\w-]+\ ){0,3}(?:data|information|records?|results?|rows|access)\b
     | \bno\ such\b | \bthere\ is\ no\ (?:lot|wafer|job|test|bin|product|column|table)\b
     | \b(?:unknown|unavailable|unanswerable|out(?:side)?\ (?:of\ )?(?:\w+\ )?scope)\b""",
     re.IGNORECASE | re.VERBOSE,
 )
-_FILLER = set(
-    [
-        "the",
-        "and",
-        "are",
-        "was",
-        "were",
-        "has",
-        "have",
-        "had",
-        "that",
-        "this",
-        "with",
-        "from",
-        "for",
-        "its",
-        "not",
-        "but",
-        "because",
-        "due",
-        "caused",
-        "cause",
-        "by",
-        "likely",
-        "most",
-        "probably",
-        "should",
-        "which",
-        "there",
-        "been",
-        "into",
-        "then",
-        "than",
-        "they",
-        "their",
-        "would",
-        "could",
-    ]
+_FILLER = re.compile(
+    r"the|and|are|was|were|has|have|had|that|this|with|from|for|its|but|because|due|caused?|likely|most"
+    r"|probably|should|which|there|been|into|then|than|they|their|would|could"
 )
 
 
@@ -191,7 +158,7 @@ def lacking(case: Case, text: str) -> list[str]:
 
 
 def holds(answer: str, expected: str) -> bool:
-    """In any letter case or digit grouping, from a word's start: "5.4" is not in "95.4", nor "bin 1" in "bin 12"."""
+    """In any case or digit grouping, from a word's start. "5.4" is not in "95.4", nor "B1" in "B12"."""
     text = _folded(answer)
     return any(re.search(_pattern(option), text) for option in _options(expected))
 
@@ -261,4 +228,4 @@ def _gold_key(case: Case) -> tuple[list[str], list[Expected]]:
 
 
 def _stems(text: str) -> set[str]:
-    return {word[:5] for word in re.findall(r"[^\W\d_]{3,}", text.casefold()) if word not in _FILLER}
+    return {word[:5] for word in re.findall(r"[^\W\d_]{3,}", text.casefold()) if not _FILLER.fullmatch(word)}

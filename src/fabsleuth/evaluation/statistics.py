@@ -61,7 +61,7 @@ class Arm(Share):
 
 
 class Agreement(BaseModel):
-    """The judge's pass or fail against the objective one. `kappa` is None where chance explains any result."""
+    """The judge's pass or fail against the objective one. `kappa` is None where neither ever varies."""
 
     judged: int
     agreed_pct: float

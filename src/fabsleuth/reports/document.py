@@ -35,7 +35,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Picture:
-    """A PNG or JPEG, or for HTML an SVG. `width` is its natural width, as a share of the page's text width."""
+    """A PNG or JPEG, or for HTML an SVG. `width` is its natural width, as a share of the text width."""
 
     content: bytes
     media_type: str
