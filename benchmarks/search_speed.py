@@ -14,14 +14,14 @@ from pathlib import Path
 import numpy as np
 
 from fabsleuth import Workspace
-from fabsleuth.knowledge import index
+from fabsleuth.knowledge import index, indexing
 from fabsleuth.knowledge.entries import all_entries, batches, read_entries
 from fabsleuth.knowledge.glossary import load_glossary
 from fabsleuth.knowledge.vectors import embedded, store_vectors
 from fabsleuth.models.embedder import load_embedder
 
 JOBS, REAL_VECTORS, QUERIES, TARGET_MS = 200_000, 2_000, 300, 50
-FOLDER = Path(tempfile.gettempdir()) / f"fabsleuth-search-speed-{index.TERMS_VERSION}"
+FOLDER = Path(tempfile.gettempdir()) / f"fabsleuth-search-speed-{indexing.TERMS_VERSION}"
 
 PACKAGES = ["QFN-32", "QFN-48", "BGA-256", "LQFP-64", "SOIC-8", "TO-247", "WLCSP-36", "TSSOP-20"]
 SYMPTOMS = ["leakage", "open", "short", "intermittent open", "high IDDQ", "no output", "offset drift"]
@@ -67,6 +67,18 @@ class Writer:
         ][number % 5]
 
 
+def add_vectors(lab) -> None:
+    """Embed some entries, and give each of the others one of those vectors with noise added."""
+    embedder, random = load_embedder(lab.settings), np.random.default_rng(1)
+    with lab.database.write() as connection:
+        entries = np.setdiff1d(all_entries(connection), embedded(connection, embedder.name))
+        real = embedder.embed([e.text for e in read_entries(connection, entries[:REAL_VECTORS].tolist())])
+        for batch in batches(entries, index.EMBED_BATCH):
+            vectors = real[random.integers(len(real), size=len(batch))]
+            noise = random.standard_normal(vectors.shape, np.float32)
+            store_vectors(connection, embedder.name, batch, vectors + 0.02 * noise)
+
+
 def build() -> None:
     export, writer = FOLDER / "jobs.csv", Writer(1)
     FOLDER.mkdir(exist_ok=True)
@@ -78,14 +90,8 @@ def build() -> None:
         print(workspace.ingest(export).files[0].message, end=" ")
     print(f"Searchable by keyword after {time.perf_counter() - start:.0f} s.")
 
-    with Workspace(FOLDER / "workspace") as workspace, workspace.lab.database.write() as connection:
-        embedder = load_embedder(workspace.lab.settings)
-        entries = np.setdiff1d(all_entries(connection), embedded(connection, embedder.name))
-        real = embedder.embed([e.text for e in read_entries(connection, entries[:REAL_VECTORS].tolist())])
-        for batch in batches(entries, index.EMBED_BATCH):
-            vectors = real[writer.random.integers(len(real), size=len(batch))]
-            noise = writer.random.standard_normal(vectors.shape, np.float32)
-            store_vectors(connection, embedder.name, batch, vectors + 0.02 * noise)
+    with Workspace(FOLDER / "workspace") as workspace:
+        add_vectors(workspace.lab)
     (FOLDER / "built").touch()
 
 

@@ -3,13 +3,20 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import sqlalchemy as sa
 from filelock import FileLock
 
 from fabsleuth.core.errors import Unavailable
-from fabsleuth.knowledge import index, ranking, vectors
-from fabsleuth.knowledge.entries import all_entries
+from fabsleuth.knowledge import documents, index, indexing, job_listing, ranking, vectors
+from fabsleuth.knowledge.entries import all_entries, job_entry
 from fabsleuth.knowledge.filters import JobFilters
+from fabsleuth.knowledge.jobs import Job, read_jobs, record_row
+from fabsleuth.knowledge.keywords import KeywordIndex
 from fabsleuth.knowledge.search import search_jobs
+from fabsleuth.lab import Lab
+from fabsleuth.store.source_list import list_sources, remove_named
+from fabsleuth.store.tables.documents import passages
+from fabsleuth.store.tables.jobs import job_records
 
 
 def export(numbers):
@@ -94,9 +101,81 @@ def test_the_shortlist_of_signs_finds_the_nearest_vectors(lab, monkeypatch):
     numbers = random.permutation(3000)
     with lab.database.write() as connection:
         vectors.store_vectors(connection, "test", numbers.tolist(), stored)
-        loaded = vectors.VectorIndex(connection, "test")
+        loaded = vectors.VectorIndex(connection, "test", lab.root / "packs")
     nearest = loaded.nearest(stored[0], loaded.places(np.arange(3000)), 20)
     assert set(numbers[np.argsort(-stored @ stored[0])[:10]]) <= set(nearest)
+
+
+def test_two_hosts_indexes_follow_any_changes_and_end_as_a_rebuilt_one(
+    lab, load_jobs, word_counter, tmp_path
+):
+    hosts = [lab, Lab.open(lab.settings.override(search={"index_folder": tmp_path / "other-host"}))]
+    random = np.random.default_rng(3)
+
+    def load_export(word):
+        load_jobs(
+            export(random.choice(6, 3, replace=False)).replace("leakage", word), f"{random.integers(2)}.csv"
+        )
+
+    def load_report(word):
+        (path := tmp_path / f"report{random.integers(2)}.md").write_text(f"Job J1 shows {word}.")
+        documents.load(lab, path)
+
+    def record(word):
+        with lab.database.write() as connection:
+            connection.execute(
+                job_records.insert(), record_row(Job(id=f"J{random.integers(8)}", stress=word))
+            )
+
+    def remove(_):
+        if loaded := list_sources(lab.database):
+            remove_named(lab.database, [str(random.choice([row["id"] for row in loaded]))])
+
+    for _ in range(30):
+        random.choice([load_export, load_report, record, record, remove])(
+            random.choice(["leakage", "corrosion"])
+        )
+        host = hosts[random.integers(2)]
+        index.refresh(host)
+        current = index.snapshot(host)
+        with lab.database.read() as connection:
+            merged = read_jobs(connection, list(connection.scalars(sa.select(job_records.c.job))))
+            expected = [job_entry(job).number for job in merged.values()]
+            expected = sorted([*expected, *connection.scalars(sa.select(passages.c.entry))])
+            assert set(vectors.embedded(connection, word_counter.name)) >= set(expected)
+        assert sorted(current.keywords.entries()) == list(current.entries) == expected
+    hosts[1].close()
+    assert list((tmp_path / "other-host").glob("keywords-*/meta.json"))
+
+
+def test_adding_a_job_reads_no_other(lab, load_jobs, call, word_counter, monkeypatch):
+    load_jobs(export(range(30)))
+    index.refresh(lab)
+    for whole_scan in [(job_listing, "relist"), (indexing, "listed_now"), (KeywordIndex, "entries")]:
+        monkeypatch.setattr(*whole_scan, None)
+    call("open_job", job="NEW-1", summary="tin whiskers")
+    call("record_finding", job="J3", finding="dendrites")
+    assert (found(lab, "whiskers")[0], found(lab, "dendrites")[0]) == ("NEW-1", "J3")
+
+
+def test_packed_vectors_give_the_same_hits_and_a_lost_pack_is_no_loss(
+    lab, second_lab, load_jobs, call, word_counter, monkeypatch
+):
+    def hits(where):
+        return [(hit.job.id, round(hit.score, 4)) for hit in search_jobs(where, "markerh pin 7").hits]
+
+    load_jobs(export(range(30)))
+    monkeypatch.setattr(vectors, "MOST_LOOSE", 10)
+    index.refresh(lab)
+    call("open_job", job="NEW-1", summary="markerh pin 7")
+    (pack,) = lab.root.glob("index/vectors-*/*")
+    packed = hits(lab)
+    assert {name for name, _ in packed[:2]} == {"NEW-1", "J7"}
+    monkeypatch.setattr(vectors, "MOST_LOOSE", 1000)
+    lab.shared(index._Open).close()
+    (pack / "vectors.npy").write_bytes(b"")
+    assert hits(second_lab) == packed
+    assert not lab.notices + second_lab.notices
 
 
 def test_bm25_by_hand():

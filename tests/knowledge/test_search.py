@@ -1,3 +1,5 @@
+from unittest import mock
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -119,6 +121,8 @@ def test_counts(call):
     quarters = [(row["quarter"], row["jobs"]) for row in call("count_jobs", by="quarter").rows]
     assert quarters == [("2024-Q1", 2), ("2024-Q2", 0), ("2024-Q3", 1), ("2024-Q4", 0), ("2025-Q1", 3)]
     packages = call("count_jobs", by="package", query="delamination").rows
+    with mock.patch("fabsleuth.knowledge.job_counts._MOST_LOOKED_UP", 0):
+        assert call("count_jobs", by="package", query="delamination").rows == packages
     assert [(row["package"], row["jobs"]) for row in packages] == [("QFN-48", 1), ("SOIC-8", 1)]
     assert call("count_jobs", query="How many jobs had ESD?").summary.startswith("There are 2 jobs")
     assert call("count_jobs", query="ESD lately").summary.endswith('none holds "lately".')

@@ -2,15 +2,11 @@
 
 from collections import defaultdict
 
-import sqlalchemy as sa
-
 from fabsleuth.core.errors import CannotAnswer, Unavailable
 from fabsleuth.diagnosis.knowledge_base import KnowledgeBase
-from fabsleuth.knowledge.ids import id_key
 from fabsleuth.knowledge.jobs import Job
-from fabsleuth.knowledge.needs import AnyJobs
+from fabsleuth.knowledge.needs import AnyJobs, Jobs
 from fabsleuth.lab import Lab
-from fabsleuth.store.tables.jobs import jobs
 
 # Labs that type the mechanism freely have thousands of spellings, and the rare ones hardly move a prior.
 _MOST_SPELLINGS = 400
@@ -24,15 +20,15 @@ def mechanisms_of(base: KnowledgeBase, conclusion: str) -> list[str]:
 
 def past_counts(lab: Lab, base: KnowledgeBase, other_than: str) -> dict[str, float]:
     """Jobs by mechanism. A conclusion that fits several, such as "ESD", is shared between them."""
-    count = sa.func.count().label("jobs")
-    query = sa.select(jobs.c.mechanism, count).where(jobs.c.mechanism != "", jobs.c.job != id_key(other_than))
+    if not Jobs.met(lab):
+        return {}
+    from fabsleuth.knowledge.job_counts import mechanism_tally
+
     counts: dict[str, float] = defaultdict(float)
-    for row in lab.database.rows(
-        query.group_by(jobs.c.mechanism).order_by(count.desc()).limit(_MOST_SPELLINGS)
-    ):
-        keys = mechanisms_of(base, row["mechanism"])
+    for mechanism, jobs in mechanism_tally(lab, other_than).most_common(_MOST_SPELLINGS):
+        keys = mechanisms_of(base, mechanism)
         for key in keys:
-            counts[key] += row["jobs"] / len(keys)
+            counts[key] += jobs / len(keys)
     return dict(counts)
 
 

@@ -35,9 +35,16 @@ def job_entry(job: Job) -> Entry:
 
 
 def numbers(connection: sa.Connection, *queries: sa.Select[int]) -> Numbers:
-    """The numbers that the queries select, sorted. As one text they arrive much faster than as rows."""
-    number = sa.cast(sa.union_all(*queries).subquery().c[0], sa.Text)
-    listed = connection.scalar(sa.select(sa.func.aggregate_strings(number, " ")))
+    """The numbers that the queries select, sorted."""
+    return from_text(connection.scalar(sa.select(as_text(sa.union_all(*queries).subquery().c[0]))))
+
+
+def as_text(number: sa.ColumnElement[int]) -> sa.ColumnElement[str]:
+    """A group's numbers as one text, which arrives much faster than rows do."""
+    return sa.func.aggregate_strings(sa.cast(number, sa.Text), " ")
+
+
+def from_text(listed: str | None) -> Numbers:
     return np.sort(np.fromstring(listed or "", dtype=np.int64, sep=" "))
 
 
@@ -49,8 +56,17 @@ def is_among(values: Numbers, ordered: Numbers) -> NDArray[np.bool_]:
     """`np.isin` for a sorted second array."""
     if not len(ordered):
         return np.zeros(len(values), bool)
-    found: NDArray[np.bool_] = ordered[np.searchsorted(ordered, values) % len(ordered)] == values
+    found: NDArray[np.bool_] = ordered.take(np.searchsorted(ordered, values), mode="clip") == values
     return found
+
+
+def without(values: Numbers, ordered: Numbers) -> Numbers:
+    return values[~is_among(values, ordered)]
+
+
+def together(*ordered: Numbers) -> Numbers:
+    """Sorted arrays as one. A stable sort only has to merge them."""
+    return np.sort(np.concatenate(ordered), kind="stable")
 
 
 def read_entries(connection: sa.Connection, wanted: Sequence[int]) -> Iterator[Entry]:

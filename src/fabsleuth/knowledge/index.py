@@ -1,40 +1,32 @@
-"""Keeps the search index in line with the database, for any number of processes.
-
-Entries are numbered by their content, so an update is the difference of two sets of numbers. It can stop
-anywhere and be run again, and deleting the `index` folder rebuilds it.
-"""
+"""The search index as one process has it open: keywords, and the vectors that exist so far."""
 
 from __future__ import annotations
 
 import shutil
 import threading
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from fabsleuth.core.errors import Unavailable
-from fabsleuth.knowledge import job_listing, terms, words
-from fabsleuth.knowledge.entries import Numbers, all_entries, batches, entry_number, is_among, read_entries
+from fabsleuth.knowledge import indexing, terms
+from fabsleuth.knowledge.entries import Numbers, batches, entry_number, read_entries, together, without
 from fabsleuth.knowledge.glossary import Glossary, load_glossary
-from fabsleuth.knowledge.ids import id_key
 from fabsleuth.knowledge.keywords import KeywordIndex
-from fabsleuth.knowledge.vectors import VectorIndex, drop_vectors, embedded, store_vectors
+from fabsleuth.knowledge.vectors import Places, VectorIndex, embedded, store_vectors
 from fabsleuth.lab import Lab
 from fabsleuth.models.embedder import Embedder, load_embedder
-from fabsleuth.store.artifacts import whole_file
+from fabsleuth.store.restores import last_restore
 from fabsleuth.store.tables.documents import vector_blocks
-from fabsleuth.store.tables.jobs import job_records
-from fabsleuth.store.tables.sources import sources
 
-# Raise this when a change to the code gives a text other terms.
-TERMS_VERSION = 1
-READ_BATCH, COMMIT_BATCH, EMBED_BATCH = 2_000, 50_000, 256
+EMBED_BATCH = 256
 # A search waits this long for another process's update, and then uses what is there.
 SEARCH_WAIT_SECONDS = 2
 # While another process embeds, vectors are kept for this many times as long as they took to read.
@@ -47,9 +39,9 @@ class Selection:
 
     entries: Numbers
     scope: str
-    _places: tuple[VectorIndex, Numbers] | None = None
+    _places: tuple[VectorIndex, Places] | None = None
 
-    def places(self, vectors: VectorIndex) -> Numbers:
+    def places(self, vectors: VectorIndex) -> Places:
         known = self._places
         if known is None or known[0] is not vectors:
             known = self._places = vectors, vectors.places(self.entries)
@@ -58,23 +50,32 @@ class Selection:
 
 @dataclass
 class Snapshot:
-    """The index at one time. `selections` caches the entries that each set of filters leaves."""
+    """The index at one time.
 
-    state: str
+    Attributes:
+        selections: The entries that each set of filters leaves, as far as they were asked for.
+        tallies: Likewise, how many jobs have each value of a field.
+    """
+
+    indexed: indexing.Indexed
     glossary: Glossary
     keywords: KeywordIndex
-    entries: Numbers
     selections: dict[str, Selection] = field(default_factory=dict)
+    tallies: dict[str, dict[Any, int]] = field(default_factory=dict)
+
+    @cached_property
+    def entries(self) -> Numbers:
+        return together(self.indexed.jobs, self.indexed.passages)
 
 
 @dataclass
 class Meanings:
-    """The embedder and its vectors at one time."""
+    """The embedder and its vectors at one time. `missing` are the entries that have none."""
 
     state: tuple[object, ...]
     embedder: Embedder
     vectors: VectorIndex
-    missing: int
+    missing: Numbers
     fresh_until: float
 
 
@@ -90,12 +91,17 @@ class _Open:
 
 def refresh(lab: Lab) -> None:
     """Return when all is searchable. Keywords come first, so that others can search meanwhile."""
-    _update_keywords(lab, load_glossary(lab.root), wait=-1)
-    with lab.database.read() as connection:
-        entries = all_entries(connection)
+    indexed = indexing.update_keywords(lab, load_glossary(lab.root), wait=-1)
+    entries = together(indexed.jobs, indexed.passages)
     if len(entries) and (embedder := _embedder(lab)):
-        _embed(lab, embedder, entries, wait=-1)
+        _embed(lab, embedder, entries, wait=-1, after=0)
         lab.shared(_Open).meanings = None
+        folder = _vectors_folder(lab, embedder)
+        for unused in set(folder.parent.glob("vectors-*")) - {folder}:
+            shutil.rmtree(unused, ignore_errors=True)
+        with lab.database.read() as connection:
+            # Opening many vectors packs them, which spares the first search.
+            VectorIndex(connection, embedder.name, folder)
 
 
 def catch_up(lab: Lab) -> None:
@@ -107,17 +113,15 @@ def snapshot(lab: Lab) -> Snapshot:
     """The keyword index, brought up to date unless another process is at that."""
     opened, glossary = lab.shared(_Open), load_glossary(lab.root)
     with opened.lock:
-        state = _state(lab)
-        if opened.snapshot and (opened.snapshot.state, opened.snapshot.glossary) == (state, glossary):
+        state = indexing.state_of(lab)
+        if opened.snapshot and (opened.snapshot.indexed.state, opened.snapshot.glossary) == (state, glossary):
             return opened.snapshot
         try:
-            _update_keywords(lab, glossary, wait=SEARCH_WAIT_SECONDS)
+            indexed = indexing.update_keywords(lab, glossary, wait=SEARCH_WAIT_SECONDS)
         except Timeout:
             lab.notice("Another process is still indexing, so the newest jobs and documents may be missed.")
-            state = ""
-        with lab.database.read() as connection:
-            entries = all_entries(connection)
-        opened.snapshot = Snapshot(state, glossary, KeywordIndex(_folder(lab, glossary)), entries)
+            indexed = indexing.listed_now(lab, None)
+        opened.snapshot = Snapshot(indexed, glossary, KeywordIndex(indexing.keywords_folder(lab, glossary)))
         return opened.snapshot
 
 
@@ -128,14 +132,14 @@ def meanings(lab: Lab, current: Snapshot) -> Meanings | None:
         return None
     with opened.lock:
         loaded = _load_meanings(lab, current, embedder, opened.meanings)
-        if 0 < loaded.missing <= EMBED_BATCH:
+        if 0 < len(loaded.missing) <= EMBED_BATCH:
             with suppress(Timeout):
-                _embed(lab, embedder, current.entries, wait=0)
+                _embed(lab, embedder, loaded.missing, wait=0, after=loaded.vectors.packed)
                 loaded = _load_meanings(lab, current, embedder, loaded)
         opened.meanings = loaded
-    if loaded.missing:
+    if missing := len(loaded.missing):
         lab.notice(
-            f"Embedding is not finished, so only keywords find {loaded.missing:,} of the jobs and passages. "
+            f"Embedding is not finished, so only keywords find {missing:,} of the jobs and passages. "
             "If no load is running, `fabsleuth ingest` of any loaded export or document resumes it."
         )
     return loaded
@@ -149,72 +153,18 @@ def _embedder(lab: Lab) -> Embedder | None:
         return None
 
 
-def _state(lab: Lab) -> str:
-    """Changes whenever a job or a passage does."""
-    last_record = sa.select(sa.func.max(job_records.c.id)).scalar_subquery()
-    query = sa.select(
-        sa.func.count(), sa.func.max(sources.c.loaded_at), sa.func.max(sources.c.id), last_record
-    )
-    with lab.database.read() as connection:
-        return " ".join(
-            map(str, connection.execute(query.where(sources.c.kind.in_(["jobs", "document"]))).one())
-        )
+def _vectors_folder(lab: Lab, embedder: Embedder) -> Path:
+    name = entry_number(embedder.name, last_restore(lab.root).decode())
+    return indexing.index_folder(lab) / f"vectors-{name:016x}"
 
 
-def _folder(lab: Lab, glossary: Glossary) -> Path:
-    rules = entry_number(str(TERMS_VERSION), str(words.word_lists()), *glossary.texts)
-    return lab.root / "index" / f"keywords-{rules:016x}"
-
-
-def _lock(lab: Lab, name: str, wait: float) -> FileLock:
-    (lab.root / "index").mkdir(exist_ok=True)
-    return FileLock(lab.root / "index" / f"{name}.lock", timeout=wait)
-
-
-def _update_keywords(lab: Lab, glossary: Glossary, wait: float) -> None:
-    folder = _folder(lab, glossary)
-    stamp = folder / "state"
-
-    def is_current(state: str) -> bool:
-        return stamp.is_file() and stamp.read_text("utf-8") == state
-
-    if is_current(_state(lab)):
-        return
-    with _lock(lab, "keywords", wait):
-        if is_current(state := _state(lab)):
-            return
-        job_listing.relist(lab)
-        with lab.database.read() as connection:
-            wanted = all_entries(connection)
-        present = KeywordIndex(folder).entries()
-        new = wanted[~is_among(wanted, np.sort(present))]
-        commits = (_terms(lab, glossary, new, start) for start in range(0, len(new), COMMIT_BATCH))
-        KeywordIndex.update(folder, present[~is_among(present, wanted)], commits)
-        with lab.database.write() as connection:
-            drop_vectors(connection, keep=wanted)
-        with whole_file(stamp) as partial:
-            partial.write_text(state, "utf-8")
-        for outdated in set(folder.parent.glob("keywords-*")) - {folder}:
-            shutil.rmtree(outdated, ignore_errors=True)
-
-
-def _terms(lab: Lab, glossary: Glossary, new: Numbers, start: int) -> Iterator[tuple[int, list[str]]]:
-    for done, batch in enumerate(batches(new[start : start + COMMIT_BATCH], READ_BATCH)):
-        lab.progress("Indexing", start + done * READ_BATCH, len(new))
-        with lab.database.read() as connection:
-            entries = {entry.number: entry for entry in read_entries(connection, batch)}
-        for number, text, names in entries.values():
-            named = terms.plain_terms(names, glossary) + [
-                terms.ID + id_key(name) for name in names.split("\n")
-            ]
-            yield number, terms.index_terms(text, glossary) + list(dict.fromkeys(named))
-
-
-def _embed(lab: Lab, embedder: Embedder, entries: Numbers, wait: float) -> None:
+def _embed(lab: Lab, embedder: Embedder, entries: Numbers, wait: float, after: int) -> None:
+    """Embed those of the entries that no block after that one holds."""
     glossary = load_glossary(lab.root)
-    with _lock(lab, "vectors", wait):
+    # The vectors are in the database, so all hosts share this lock wherever their index is.
+    with indexing.locked(lab.root / "index" / "vectors.lock", wait):
         with lab.database.read() as connection:
-            new = entries[~is_among(entries, np.sort(embedded(connection, embedder.name)))]
+            new = without(entries, np.sort(embedded(connection, embedder.name, after)))
         for done, batch in enumerate(batches(new, EMBED_BATCH)):
             lab.progress("Embedding", done * EMBED_BATCH, len(new))
             with lab.database.read() as connection:
@@ -226,20 +176,19 @@ def _embed(lab: Lab, embedder: Embedder, entries: Numbers, wait: float) -> None:
 
 
 def _load_meanings(lab: Lab, current: Snapshot, embedder: Embedder, known: Meanings | None) -> Meanings:
-    started = time.monotonic()
+    started, indexed = time.monotonic(), current.indexed.state
     if (
         known
-        and known.state[0] == current.state
-        and known.missing > EMBED_BATCH
+        and known.state[0] == indexed
+        and len(known.missing) > EMBED_BATCH
         and started < known.fresh_until
     ):
         return known
-    blocks = sa.select(sa.func.count(), sa.func.max(vector_blocks.c.id))
+    last_block = sa.select(sa.func.max(vector_blocks.c.id)).where(vector_blocks.c.embedder == embedder.name)
     with lab.database.read() as connection:
-        stored = connection.execute(blocks.where(vector_blocks.c.embedder == embedder.name)).one()
-        state = (current.state, embedder.name, *stored)
-        if known and known.state == state and current.state:
+        state = (indexed, embedder.name, connection.scalar(last_block))
+        if known and known.state == state and indexed:
             return known
-        vectors = VectorIndex(connection, embedder.name)
-    missing = len(current.entries) - len(vectors.places(current.entries))
+        vectors = VectorIndex(connection, embedder.name, _vectors_folder(lab, embedder))
+    missing = vectors.lacking(current.entries)
     return Meanings(state, embedder, vectors, missing, started + RELOAD_RATIO * (time.monotonic() - started))

@@ -1,6 +1,6 @@
 """Filters as a condition on the `jobs` table, with each name checked against what the jobs hold."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -10,6 +10,8 @@ from fabsleuth.knowledge import terms
 from fabsleuth.knowledge.filters import JobFilters
 from fabsleuth.knowledge.glossary import Glossary
 from fabsleuth.knowledge.ids import id_key
+from fabsleuth.knowledge.index import Snapshot
+from fabsleuth.knowledge.jobs import names_around
 from fabsleuth.store.tables.jobs import job_lots, jobs
 
 
@@ -20,13 +22,21 @@ class JobSelection(NamedTuple):
     description: str
 
 
-def select_jobs(connection: sa.Connection, filters: JobFilters, glossary: Glossary) -> JobSelection:
+def tally(connection: sa.Connection, current: Snapshot, column: str) -> dict[Any, int]:
+    """How many of all jobs have each value of a column."""
+    if column not in current.tallies:
+        query = sa.select(jobs.c[column], sa.func.count()).group_by(jobs.c[column])
+        current.tallies[column] = dict(connection.execute(query).all())
+    return current.tallies[column]
+
+
+def select_jobs(connection: sa.Connection, filters: JobFilters, current: Snapshot) -> JobSelection:
     conditions: list[sa.ColumnElement[bool]] = []
     described = []
     for column, names in named_filters(filters).items():
         if names:
-            known = sorted(filter(None, connection.scalars(sa.select(jobs.c[column]).distinct())))
-            meant = {name: values_meant(column, name, known, glossary) for name in names}
+            known = sorted(filter(None, tally(connection, current, column)))
+            meant = {name: values_meant(column, name, known, current.glossary) for name in names}
             if absent := [name for name, found in meant.items() if not found]:
                 raise CannotAnswer(unknown(f"job with {column}", absent[0], known))
             values = sorted({value for found in meant.values() for value in found})
@@ -79,6 +89,6 @@ def values_meant(column: str, name: str, known: list[str], glossary: Glossary) -
 def _lot(connection: sa.Connection, name: str) -> str:
     key = id_key(name)
     if connection.scalar(sa.select(job_lots.c.lot).where(job_lots.c.lot == key).limit(1)) is None:
-        known = connection.scalars(sa.select(job_lots.c.name).distinct()).all()
+        known = names_around(connection, job_lots.c.name, job_lots.c.lot, key)
         raise CannotAnswer(unknown("job with lot", name, known))
     return key

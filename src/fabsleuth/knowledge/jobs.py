@@ -23,6 +23,7 @@ from fabsleuth.store.tables.jobs import job_records
 from fabsleuth.store.tables.sources import sources
 
 RECORDED_HERE = "recorded in fabsleuth"
+_NAMES_A_SIDE = 10_000
 _ANSWERS = {"yes", "y", "true", "x", "ja", "是", "有"}, {"no", "n", "false", "none", "nein", "否", "无"}
 
 
@@ -144,10 +145,21 @@ def find_job(lab: Lab, job_id: str) -> Job:
     if found := own or indexed:
         return found
     with lab.database.read() as connection:
-        names = connection.scalars(sa.select(job_records.c.name).distinct()).all()
+        names = names_around(connection, job_records.c.name, job_records.c.job, key)
     if HasJobIndex.met(lab) and not names:
         raise CannotAnswer(f"There is no job {job_id} in the job index.")
     raise CannotAnswer(unknown("job", job_id, names))
+
+
+def names_around(
+    connection: sa.Connection, name: sa.Column[str], key: sa.Column[str], wanted: str
+) -> list[str]:
+    """The names to suggest from: all of a small lab's, and of a large one's those that sort nearest."""
+    sides = (
+        sa.select(name).where(key < wanted).order_by(key.desc()),
+        sa.select(name).where(key > wanted).order_by(key),
+    )
+    return sorted({found for side in sides for found in connection.scalars(side.limit(_NAMES_A_SIDE))})
 
 
 def _indexed(lab: Lab, ids: list[str], needed: bool) -> dict[str, Job]:

@@ -13,7 +13,7 @@ from fabsleuth.core.errors import UsageError
 from fabsleuth.core.finding import Source
 from fabsleuth.knowledge import index, ranking, terms, words
 from fabsleuth.knowledge.connectors.settings import HasJobIndex
-from fabsleuth.knowledge.entries import Numbers, numbers
+from fabsleuth.knowledge.entries import Numbers, numbers, together
 from fabsleuth.knowledge.filters import NO_FILTERS, JobFilters
 from fabsleuth.knowledge.glossary import Glossary
 from fabsleuth.knowledge.ids import id_key
@@ -107,11 +107,13 @@ def search_jobs(
     current = index.snapshot(lab)
 
     def choose(connection: sa.Connection) -> index.Selection:
-        condition, scope = select_jobs(connection, filters, current.glossary)
-        tied = sa.select(passages.c.entry).join(jobs, jobs.c.job == passages.c.job)
-        return index.Selection(
-            numbers(connection, sa.select(jobs.c.entry).where(condition), tied.where(condition)), scope
-        )
+        condition, scope = select_jobs(connection, filters, current)
+        if filters == NO_FILTERS:
+            tied = numbers(connection, sa.select(passages.c.entry).where(passages.c.job.is_not(None)))
+            return index.Selection(together(current.indexed.jobs, tied), scope)
+        own = sa.select(jobs.c.entry).where(condition)
+        of_job = sa.exists().where(jobs.c.job == passages.c.job, condition)
+        return index.Selection(numbers(connection, own, sa.select(passages.c.entry).where(of_job)), scope)
 
     selection = _selection(lab, current, filters.model_dump_json(), choose)
     result = JobSearch(selection.scope)
@@ -149,8 +151,7 @@ def find_precedents(
 def search_passages(lab: Lab, query: str, limit: int = 10) -> PassageSearch:
     """The passages that best match, at most one for each page, slide or sheet."""
     current = index.snapshot(lab)
-    everything = sa.select(passages.c.entry)
-    selection = _selection(lab, current, "passages", lambda c: index.Selection(numbers(c, everything), ""))
+    selection = _selection(lab, current, "passages", lambda _: index.Selection(current.indexed.passages, ""))
     result = PassageSearch()
     ranked = _rank(lab, current, selection, query, limit, result)
     with lab.database.read() as connection:
@@ -170,9 +171,9 @@ def search_passages(lab: Lab, query: str, limit: int = 10) -> PassageSearch:
 def newest_jobs(lab: Lab, limit: int, filters: JobFilters) -> tuple[int, list[Job], str]:
     """How many jobs the filters leave, the newest of them, and the filters in words."""
     check_limit(limit)
-    glossary = index.snapshot(lab).glossary
+    current = index.snapshot(lab)
     with lab.database.read() as connection:
-        condition, scope = select_jobs(connection, filters, glossary)
+        condition, scope = select_jobs(connection, filters, current)
         total = connection.scalar(sa.select(sa.func.count()).select_from(jobs).where(condition)) or 0
         newest = (
             sa.select(jobs.c.job)

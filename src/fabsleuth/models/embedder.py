@@ -26,9 +26,15 @@ _loading = threading.Lock()
 
 
 class SearchSettings(Section):
-    """`[search]`: `embedder` is a Hugging Face name, a folder, or "none"."""
+    """`[search]`.
+
+    Attributes:
+        embedder: A Hugging Face name, a folder, or "none".
+        index_folder: The search index. Hosts that share a workspace each keep it on a local disk.
+    """
 
     embedder: str = "Xenova/all-MiniLM-L6-v2"
+    index_folder: Path = Path("index")
 
 
 class Embedder:
