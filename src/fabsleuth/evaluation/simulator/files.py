@@ -1,7 +1,7 @@
 """Writes a whole simulated lab as the files that a real one would export."""
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, replace
 from datetime import timedelta
 from os import PathLike
@@ -33,6 +33,7 @@ _PACKAGED_WAFERS = 2
 
 # A wafer's number, its dies' true values, and which of them passed sort.
 Sorted = tuple[int, testing.Floats, testing.Integers]
+OnWafer = Callable[[LotPlan, int, list[testing.Insertions]], None]
 
 
 def write_lab(
@@ -48,6 +49,7 @@ def write_lab(
     jobs: int = 80,
     causes: Sequence[Kind] = DEFAULT_CAUSES,
     loss: float | None = None,
+    on_wafer: OnWafer = lambda lot, wafer, passes: None,
 ) -> Truth:
     """Write a synthetic lab under `folder`. The same arguments give the same bytes.
 
@@ -58,6 +60,7 @@ def write_lab(
         jobs: How many closed FA jobs there are. With any, there is also an open return.
         causes: What to plant. Each takes one to three lots of its own, and the rest are healthy.
         loss: The fraction of dies that a cause fails on the wafers it hits; by default 6 to 20 %.
+        on_wafer: Is given each sorted wafer's readings, which are too many for the truth to keep.
     """
     root, rng = Path(folder), np.random.default_rng(seed)
     (root / "sort").mkdir(parents=True, exist_ok=True)
@@ -71,7 +74,7 @@ def write_lab(
     sort_lots, chips, outlier = {}, [], 0
     for plan in plans:
         outlier = len(plan.product.x) // 3 if plan is returned else outlier
-        sort_lots[plan.name], good = _sort(rng, root, plan, outlier if plan is returned else None)
+        sort_lots[plan.name], good = _sort(rng, root, plan, outlier if plan is returned else None, on_wafer)
         if plan.name in packaged:
             lot, rows = _final_test(rng, root, plan, good, rescreen=not final)
             final[lot.lot] = lot
@@ -93,7 +96,7 @@ def write_lab(
 
 
 def _sort(
-    rng: np.random.Generator, root: Path, lot: LotPlan, outlier: int | None
+    rng: np.random.Generator, root: Path, lot: LotPlan, outlier: int | None, on_wafer: OnWafer
 ) -> tuple[LotTruth, list[Sorted]]:
     offsets, defects = testing.lot_levels(rng, lot)
     probed, good = {}, []
@@ -107,6 +110,7 @@ def _sort(
                 z[outlier, lot.product.index(testing.OUTLIER_TEST)] = 11
             passes = testing.probe(rng, lot, z)
             datalog.wafer(wafer, passes)
+            on_wafer(lot, wafer, passes)
             probed[wafer] = [replace(one, z=one.z[:0].copy()) for one in passes]
             if wafer <= _PACKAGED_WAFERS:
                 good.append((wafer, z, np.flatnonzero(testing.last_bins(passes) == 1)))
@@ -163,6 +167,7 @@ def _truth(lot: LotPlan, wafers: list[list[testing.Insertions]]) -> LotTruth:
         facility=lot.equipment["facility"],
         revision=lot.revision,
         tested_at=lot.tested_at,
+        fab_tools={step: tool for step, tool in lot.equipment.items() if step in lot.times},
     )
 
 
