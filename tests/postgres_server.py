@@ -29,8 +29,10 @@ class Server:
     """Its locale sorts as people do, and not by bytes, as most installations' does."""
 
     def __init__(self, folder):
-        self._bin = Path(os.environ.get("POSTGRES_PREFIX", ".servers/postgresql")).resolve() / "bin"
-        assert self._bin.is_dir(), f"There is no PostgreSQL in {self._bin.parent}. Run `make test-all`."
+        self.programs = Path(os.environ.get("POSTGRES_PREFIX", ".servers/postgresql")).resolve() / "bin"
+        assert self.programs.is_dir(), (
+            f"There is no PostgreSQL in {self.programs.parent}. Run `make test-all`."
+        )
         # PostgreSQL refuses to run as root.
         self._as = {"user": "nobody" if os.geteuid() == 0 else None, "cwd": folder}
         self.folder = folder
@@ -39,7 +41,9 @@ class Server:
             shutil.chown(folder, self._as["user"])
         options = "-D data -U lab --pwfile password -A scram-sha-256 -E UTF8 --no-sync --no-locale"
         options += " --locale-provider icu --icu-locale en-US"
-        subprocess.run([self._bin / "initdb", *options.split()], check=True, capture_output=True, **self._as)
+        subprocess.run(
+            [self.programs / "initdb", *options.split()], check=True, capture_output=True, **self._as
+        )
         with socket.create_server(("127.0.0.1", 0)) as taken:
             self.port = taken.getsockname()[1]
 
@@ -49,7 +53,14 @@ class Server:
         settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", *settings]
         with (self.folder / "output").open("ab") as output:
             self._process = subprocess.Popen(
-                [self._bin / "postgres", "-D", "data", "-p", str(self.port), *(f"--{s}" for s in settings)],
+                [
+                    self.programs / "postgres",
+                    "-D",
+                    "data",
+                    "-p",
+                    str(self.port),
+                    *(f"--{s}" for s in settings),
+                ],
                 stdout=output,
                 stderr=output,
                 **self._as,

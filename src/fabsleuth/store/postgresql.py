@@ -65,7 +65,7 @@ class _Types(PGTypeCompiler):
         return "BIGINT"
 
     def visit_string(self, type_: Any, **options: Any) -> str:
-        return 'TEXT COLLATE "C"'
+        return 'TEXT COLLATE "C"' if isinstance(options.get("type_expression"), sa.Column) else "TEXT"
 
     visit_text = visit_unicode = visit_string
 
@@ -90,6 +90,10 @@ class Dialect(PGDialect_pg8000):
     # The driver's executemany makes three round trips a row.
     use_insertmanyvalues_wo_returning = True
 
+    def do_commit(self, dbapi_connection: Any) -> None:
+        """One round trip, where the driver's own makes three."""
+        dbapi_connection.execute_simple("COMMIT")
+
 
 registry.register("postgresql.fabsleuth", __name__, "Dialect")
 
@@ -99,7 +103,7 @@ class PostgreSQL:
 
     def __init__(self, url: str, password: str | None) -> None:
         self._url = _parsed(url)
-        self._password = password or self._url.password
+        self._password = password or self._url.password or ""
         self.name = f"{self._url.host}:{self._url.port or 5432}/{self._url.database}"
         self._tls = _tls(self._url)
         self._places = threading.Semaphore(CONNECTIONS)
@@ -115,6 +119,7 @@ class PostgreSQL:
             )
         except ImportError:
             raise UsageError("PostgreSQL needs its driver: pip install 'fabsleuth[postgresql]'") from None
+        sa.event.listen(self.engine, "handle_error", _drop_if_out_of_step)
 
     @contextmanager
     def transaction(self, *, writing: bool) -> Iterator[sa.Connection]:
@@ -186,6 +191,12 @@ class PostgreSQL:
         connection.register_in_adapter(_TEXT, lambda text: text.replace(_NUL, "\0"))
         connection.register_in_adapter(_NUMERIC, lambda text: float(text) if "." in text else int(text))
         return connection
+
+
+def _drop_if_out_of_step(context: sa.engine.ExceptionContext) -> None:
+    """An error inside the driver, as for text that is not Unicode, leaves replies unread on the line."""
+    if not isinstance(context.original_exception, context.dialect.loaded_dbapi.Error):
+        context.is_disconnect, context.invalidate_pool_on_disconnect = True, False
 
 
 def _stored_text(text: str) -> str:
