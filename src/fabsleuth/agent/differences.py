@@ -4,6 +4,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import zip_longest
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,6 +14,7 @@ from fabsleuth.core.finding import Finding, Row, is_number
 
 # Sums made in parallel differ in their last bits from one time to the next.
 _SAME = 1e-9
+_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])|\n+")
 _NUMBERED = re.compile(r"(\w+_)?(id|lot|wafer|site|bin|number|pin|page|region|x|y)")
 
 
@@ -20,7 +23,7 @@ class Change(BaseModel):
 
     Attributes:
         row: The row's names, such as "lot A123, wafer 7". Empty for what is not in a row.
-        figure: The column, "row", or one of the finding's "summary", "verdicts", "causes" and "steps".
+        figure: The column, "row", or "summary" for a sentence, "verdicts", "causes" or "steps".
     """
 
     row: str = ""
@@ -30,7 +33,7 @@ class Change(BaseModel):
 
     def __str__(self) -> str:
         if self.figure == "summary":
-            return f"then: {' '.join(self.old.split())}\n  now:  {' '.join(self.new.split())}"
+            return f"then: {_text(self.old)}\nnow:  {_text(self.new)}"
         if self.figure == "row":
             return f"{'gone' if self.new is None else 'new'}: {_text(self.old or self.new)}"
         return f"{f'{self.row}: ' if self.row else ''}{self.figure} {_text(self.old)} → {_text(self.new)}"
@@ -39,26 +42,30 @@ class Change(BaseModel):
 def _text(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name} {_text(cell)}" for name, cell in value.items() if cell is not None)
-    return f"{value:.10g}" if isinstance(value, float) else "none" if value is None else str(value)
+    return f"{value:.7g}" if isinstance(value, float) else "none" if value is None else str(value)
 
 
 def differences(old: Finding, new: Finding) -> list[Change]:
-    stated = [
-        Change(figure=name, old=then, new=now)
-        for (name, then), now in zip(_stated(old).items(), _stated(new).values(), strict=True)
-        if then != now
+    return [
+        *_summary_changes(old.summary, new.summary),
+        *_judged(old, new),
+        *_row_changes(old.rows, new.rows),
     ]
-    return [*stated, *_row_changes(old.rows, new.rows)]
 
 
-def _stated(finding: Finding) -> dict[str, Any]:
-    verdicts = sorted(f"{verdict.subject}: {verdict.value}" for verdict in finding.verdicts)
-    return {
-        "summary": finding.summary,
-        "verdicts": verdicts,
-        "causes": finding.causes,
-        "steps": finding.steps,
-    }
+def _summary_changes(old: str, new: str) -> Iterator[Change]:
+    """The sentences that differ, since a summary also states figures that are in no row."""
+    then, now = _SENTENCE_END.split(old), _SENTENCE_END.split(new)
+    for edit, start, end, new_start, new_end in SequenceMatcher(None, then, now, False).get_opcodes():
+        if edit != "equal":
+            for before, after in zip_longest(then[start:end], now[new_start:new_end]):
+                yield Change(figure="summary", old=before, new=after)
+
+
+def _judged(old: Finding, new: Finding) -> Iterator[Change]:
+    verdicts = [sorted(f"{item.subject}: {item.value}" for item in side.verdicts) for side in (old, new)]
+    pairs = {"verdicts": verdicts, "causes": [old.causes, new.causes], "steps": [old.steps, new.steps]}
+    return (Change(figure=name, old=then, new=now) for name, (then, now) in pairs.items() if then != now)
 
 
 def _row_changes(old: list[Row], new: list[Row]) -> Iterator[Change]:

@@ -24,6 +24,7 @@ from fabsleuth.lab import Lab
 from fabsleuth.models.conventions import model_attributes
 from fabsleuth.models.endpoint import endpoint_for
 from fabsleuth.monitoring.monitor import Span, said
+from fabsleuth.monitoring.redaction import without_secrets
 from fabsleuth.monitoring.usage import Spent
 from fabsleuth.store.reviews import NeedsReview
 from fabsleuth.store.runs import Runs
@@ -109,7 +110,7 @@ class Executor:
     def under_way(self) -> Iterator[None]:
         """The work on the run in this process, until it ends or waits for a person."""
         run, monitor = self.run, self.lab.monitor
-        attributes = {"gen_ai.workflow.name": run.planner, "gen_ai.conversation.id": run.conversation}
+        attributes = {"gen_ai.workflow.name": run.planner}
         token = under_way.set(run)
         try:
             with monitor.span("invoke_workflow", run.planner, attributes) as span:
@@ -127,7 +128,7 @@ class Executor:
         """The work of a planner, or of a member of its team."""
         roles = self.lab.settings.roles
         endpoint = endpoint_for(self.lab.settings, name if name in roles else "planner")
-        attributes = {"gen_ai.agent.name": name, "gen_ai.conversation.id": self.run.conversation}
+        attributes = {"gen_ai.agent.name": name}
         return self.lab.monitor.span(
             "invoke_agent", name, attributes | (model_attributes(endpoint) if endpoint else {})
         )
@@ -274,4 +275,5 @@ class Executor:
         except (FabsleuthError, NeedsReview):
             raise
         except Exception as error:
-            raise _Broken(f"The tool {call.tool} failed: {type(error).__name__}: {error}") from error
+            reason = without_secrets(f"{type(error).__name__}: {error}", self.lab.settings)
+            raise _Broken(f"The tool {call.tool} failed: {reason}") from error

@@ -87,7 +87,7 @@ def replay_run(run_id: str, workspace: WorkspaceOption = None, as_json: JsonOpti
     for call in replayed.calls:
         say(f"\n[{call.evidence}] {call.tool}: {call.outcome}. {call.note}".rstrip())
         for change in call.changes[:_MOST_CHANGES]:
-            say(f"  {change}")
+            say(str(change))
         if (more := len(call.changes) - _MOST_CHANGES) > 0:
             say(f"  … and {more:,} more. --json prints them all.", dim=True)
 

@@ -66,12 +66,12 @@ class Chat:
         *,
         tools: Sequence[ToolOffer] = (),
         schema: dict[str, Any] | None = None,
-        max_tokens: int = LONGEST_REPLY,
+        max_tokens: int | None = None,
     ) -> Message:
         """One call, recorded as a step. Raises `Unavailable` however it fails, and past the run's budget."""
         if limit := self.limit_reached():
             raise Unavailable(stopped_at(limit))
-        max_tokens = min(max_tokens, self.endpoint.window // 4)
+        max_tokens = min(max_tokens or LONGEST_REPLY, self.endpoint.window // 4)
         with self._recorded(history[-1].text) as (span, step, spent):
             span.set(
                 {"gen_ai.request.max_tokens": max_tokens, "gen_ai.output.type": "json" if schema else "text"}
@@ -108,7 +108,7 @@ class Chat:
         instructions: str,
         history: Sequence[Message],
         schema: dict[str, Any],
-        max_tokens: int = LONGEST_REPLY,
+        max_tokens: int | None = None,
     ) -> Message:
         """A call whose reply follows the schema: by the server's grammar, or on request where it has none."""
         try:
@@ -130,7 +130,7 @@ class Chat:
         *,
         check: Callable[[Shape], None] = lambda reply: None,
         schema: dict[str, Any] | None = None,
-        max_tokens: int = LONGEST_REPLY,
+        max_tokens: int | None = None,
     ) -> Shape:
         """A typed reply. One that does not fit, or for which `check` raises, goes back to the model once.
 

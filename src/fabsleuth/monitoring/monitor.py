@@ -100,7 +100,7 @@ class Monitor:
         name, run, started = f"{operation} {subject}", under_way.get(), time.monotonic()
         own = {"gen_ai.operation.name": operation} | attributes
         if run:
-            own |= {"fabsleuth.run.id": run.id}
+            own |= {"fabsleuth.run.id": run.id, "gen_ai.conversation.id": run.conversation}
         span = Span(own, self._as_content if self._own.content else None)
         with ExitStack() as stack:
             if self._exporter:
