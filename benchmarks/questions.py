@@ -1,7 +1,7 @@
 """How many questions are answered rightly with no model, on a simulated lab, and how many intents are right.
 
-The cases are model-written templates, as `fabsleuth.evaluation.suite.key` describes. Expected values come from
-the simulator's truth or from plain SQL, never from the tool under test. Tune on `tuning` only.
+The cases are model-written templates, as `fabsleuth.evaluation.suite.key` describes. Expected values come
+from the simulator's truth or from plain SQL, never from the tool under test. Tune on `tuning` only.
 """
 
 import argparse

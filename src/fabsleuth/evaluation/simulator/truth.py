@@ -68,7 +68,7 @@ class Counts:
 
 @dataclass(frozen=True)
 class LotTruth:
-    """`cause` is None for a healthy lot, and `fab_tools` is by step. A final-test lot has a `parent` and no `wafers`."""
+    """`cause` is None for a healthy lot. A final-test lot has a `parent` and no `wafers`."""
 
     lot: str
     product: str
@@ -81,7 +81,7 @@ class LotTruth:
     facility: str
     revision: str
     tested_at: datetime
-    fab_tools: dict[str, str]
+    fab_tools: dict[str, str]  # By process step.
     parent: str | None = None
 
 

@@ -47,7 +47,7 @@ def write(folder: Path, seed: int) -> Key:
 
 
 def _lot_names(rng: np.random.Generator, truth: Truth) -> dict[str, str]:
-    """`a` to `d` are healthy lots that yield about their product's median, so that they are plainly normal."""
+    """`a` to `d` are plainly normal: healthy lots that yield about their product's median."""
     usual = {
         product: median(lot.counts.yield_pct for lot in truth.healthy if lot.product == product)
         for product in {lot.product for lot in truth.healthy}
