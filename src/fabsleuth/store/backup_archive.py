@@ -55,7 +55,7 @@ class ArchiveWriter:
 
 @contextmanager
 def new_archive(path: Path, root: Path) -> Iterator[ArchiveWriter]:
-    """It takes its name when it is whole. Only its owner may read it, since settings and accounts are in it."""
+    """It takes its name when whole. Only its owner may read it, since keys and accounts are in it."""
     contents = Contents(format=FORMAT_VERSION, made_at=now(), folder=f"{root}{os.sep}")
     with whole_file(path) as partial:
         partial.touch(0o600)
@@ -77,8 +77,8 @@ def unpack(path: Path, folder: Path, belongs: Callable[[str], bool]) -> Contents
             needed = sum(archive.getinfo(name).file_size for name in contents.files)
             if needed > (free := shutil.disk_usage(folder).free):
                 raise Unavailable(
-                    f"{path.name} unpacks to {needed / 1e6:,.1f} MB, and the workspace's disk is too full for "
-                    f"that: {free / 1e6:,.1f} MB are free."
+                    f"{path.name} unpacks to {needed / 1e6:,.1f} MB, and the workspace's disk is too "
+                    f"full for that: {free / 1e6:,.1f} MB are free."
                 )
             for name, entry in contents.files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -98,7 +98,7 @@ class _Swap:
                     backup.add_files(archive, root, backup.snapshot(live, scratch), scratch, self._progress)
                     archive.add(sqlite.FILE_NAME, scratch / sqlite.FILE_NAME)
                     keeping.close()
-                # Another workspace's files have the names of ours, which must stop counting before they change.
+                # Another workspace's files are named as ours, which must stop counting before they change.
                 if clashing := present & self._changed:
                     live.execute(claims.delete())
                     live.execute(sources.delete())

@@ -16,6 +16,8 @@ from fabsleuth.store.warehouse import Folder, connect, literal
 DAMAGED = "Damaged:"
 # The lot key of parts whose MIR is lost is this and their file's digest. They may be of any lot.
 HEADLESS = "file headless "
+# How the name starts that a wafer without an id is given.
+UNNAMED = "unnamed"
 
 _IS_DAMAGED = sources.c.message.contains(f". {DAMAGED} ")
 _IS_HEADLESS = setups.c.lot_key.between(f"{HEADLESS}0", f"{HEADLESS}g")
@@ -47,7 +49,7 @@ def is_headless(rows: Sequence[Row]) -> bool:
 
 
 def suspects(connection: sa.Connection, rows: Sequence[Row], damaged: bool) -> list[Suspect]:
-    """The datalogs that may share a lot and wafer with these manifest rows, if they or the rows are damaged."""
+    """The datalogs that may be of these manifest rows' lot and wafer, if either side is damaged."""
     if is_headless(rows):
         others = list(connection.execute(_ALL.where(sources.c.kind != "datalog")))
     else:
@@ -55,8 +57,12 @@ def suspects(connection: sa.Connection, rows: Sequence[Row], damaged: bool) -> l
         others = [o for lot in lots for o in connection.execute(_OF_LOT, {"lot": lot, "damaged": damaged})]
 
     def fits(row: Row, other: sa.Row[*tuple[object, ...]]) -> bool:
-        if other[4] or row["lot_key"].startswith(HEADLESS):
-            return row["wafer"] == other.wafer or (other.wafer if other[4] else row["wafer"]) is None
+        for lot, wafer in ((row["lot_key"], row["wafer"]), (other.lot_key, other.wafer)):
+            # The WIR may be lost too, and a wafer's key depends on its lot.
+            if lot.startswith(HEADLESS) and (
+                not wafer or wafer.startswith(UNNAMED) or row["wafer"] == other.wafer
+            ):
+                return True
         return bool((row["lot_key"], row["wafer_key"]) == (other.lot_key, other.wafer_key))
 
     found = (Suspect(*other[:5]) for other in others if any(fits(row, other) for row in rows))
@@ -75,8 +81,9 @@ def surpluses(
 
     def parts(parts_file: str, results_file: str) -> str:
         return f"""
-            SELECT {_SAME_IN_ANY_COPY}, {_FROM_HEADERS} FROM {parts_file}
-            LEFT JOIN (SELECT part_id, sum(hash(value)) AS read FROM {results_file} GROUP BY 1) USING (part_id)"""
+            SELECT {_SAME_IN_ANY_COPY}, {_FROM_HEADERS} FROM {parts_file} LEFT JOIN (
+                SELECT part_id, sum(hash(value)) AS read FROM {results_file} GROUP BY 1
+            ) USING (part_id)"""
 
     found: dict[int, int | None] = {}
     with closing(connect()) as duck:

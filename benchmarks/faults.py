@@ -1,0 +1,122 @@
+"""Kills, a full disk and loads from two processes: each time the workspace must open, hold whole files only,
+and give the clean result when the work is run again.
+
+    python -m benchmarks.faults [--kills 200] [--full-disks 66] [--races 5] [--seed 0]
+
+The disk is a small tmpfs where one may be mounted (root on Linux), else a limit on the size of a file.
+"""
+
+import argparse
+import pkgutil
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import traceback
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import fabsleuth
+from tests.store import crashes, races
+from tests.store.scenarios import SCENARIOS
+
+WORKING = ("agent", "diagnosis", "imaging", "knowledge", "reports", "testdata")
+DISK_BYTES = 16 << 20
+
+
+def sound(trial, *arguments):
+    try:
+        trial(*arguments)
+    except Exception:
+        traceback.print_exc(limit=-3)
+        return False
+    return True
+
+
+def report(what, passed, of):
+    print(f"{what}: {passed} of {of} sound; target all: {'met' if passed == of else 'MISSED'}", flush=True)
+    return passed == of
+
+
+def shares(total, names):
+    return Counter(names[n % len(names)] for n in range(total)).items()
+
+
+def kills(folder, total, names, rng):
+    passed = 0
+    for name, share in shares(total, names):
+        trials = crashes.Trials(name, folder / name)
+        good = sum(sound(trials.kill, rng) for _ in range(share))
+        print(f"  {name}: {good} of {share} kills among {trials.steps:,} steps", flush=True)
+        passed += good
+    return report("Kills", passed, total)
+
+
+@contextmanager
+def small_disk(folder):
+    folder.mkdir(parents=True)
+    mount = ["mount", "-t", "tmpfs", "-o", f"size={DISK_BYTES}", "tmpfs", folder]
+    if sys.platform != "linux" or subprocess.run(mount, capture_output=True).returncode:
+        yield None
+        return
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def run_out_of_room(trials, disk, rng):
+    """Leave less and less room until the work fails. It must say why."""
+    room, message = rng.randrange(1 << 20), ""
+    while not message:
+        assert room, "It needs no room at all."
+        room = int(room * rng.uniform(0.6, 1))
+        trials.reset()
+        if disk:
+            (disk / "ballast").write_bytes(bytes(shutil.disk_usage(disk).free - room))
+        try:
+            _, message = trials.attempt(largest_file=None if disk else room)
+        finally:
+            if disk:
+                (disk / "ballast").unlink()
+    trials.check(f"with room for {room:,} bytes")
+    assert all("disk" in line and "full" in line for line in message.splitlines()), (
+        f"{trials.name}: {message}"
+    )
+
+
+def full_disks(folder, total, names, rng):
+    passed = 0
+    with small_disk(folder / "disk") as disk:
+        for name, share in shares(total, names):
+            trials = crashes.Trials(name, folder / name, disk and disk / "workspace")
+            good = sum(sound(run_out_of_room, trials, disk, rng) for _ in range(share))
+            print(f"  {name}: {good} of {share}", flush=True)
+            passed += good
+    return report(f"Full disks ({'tmpfs' if disk else 'RLIMIT_FSIZE'})", passed, total)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    for option, default in {"kills": 200, "full-disks": 66, "races": 5, "seed": 0}.items():
+        parser.add_argument(f"--{option}", type=int, default=default)
+    parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
+    given = parser.parse_args()
+    rng = random.Random(given.seed)
+    modules = (module.name for module in pkgutil.walk_packages(fabsleuth.__path__, "fabsleuth."))
+    crashes.WARM += ["duckdb", *(name for name in modules if name.split(".")[1] in WORKING)]
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary).resolve()
+        met = [
+            kills(folder / "kills", given.kills, given.only, rng),
+            full_disks(folder / "full", given.full_disks, given.only, rng),
+        ]
+        passed = sum(sound(races.race, folder / f"race-{n}", rng, 40) for n in range(given.races))
+        met.append(report("Two loaders, a reader and a backup", passed, given.races))
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""A few seeded points of what `python -m benchmarks.faults` tries at length."""
+
+import os
+import random
+import time
+
+import pytest
+
+from fabsleuth import Workspace
+from fabsleuth.store import disk, leftovers
+from fabsleuth.store.database import FORMAT_VERSION
+from tests.stdf_records import load
+from tests.store import crashes, holdings, races, scenarios, small_lab
+
+
+@pytest.mark.parametrize("name", ["replacements", "reviews", "migration"])
+def test_a_kill_leaves_whole_files_and_a_rerun_gives_the_clean_result(tmp_path, name):
+    trials = crashes.Trials(name, tmp_path)
+    trials.kill(random.Random(name))
+    if name == "replacements" and os.name != "nt":
+        trials.reset()
+        _, message = trials.attempt(largest_file=40_000)
+        assert all("disk" in line and "full" in line for line in message.split("\n"))
+        trials.check("with files of 40 kB at most")
+
+
+def test_two_loaders_a_reader_and_a_backup(tmp_path):
+    races.race(tmp_path, random.Random(0), lots=3)
+
+
+def test_parquet_is_on_the_disk_before_the_manifest_names_it(lab, monkeypatch):
+    flushed = []
+
+    def flush(path):
+        with lab.database.read() as connection:
+            flushed.append((path.is_dir(), leftovers.named_files(connection)))
+
+    monkeypatch.setattr(disk, "flush", flush)
+    load(lab, scenarios.wafer("A", 3))
+    assert flushed == [(False, set())] * 2 + [(True, set())] * 2
+
+
+def test_what_may_be_in_use_is_swept_only_after_its_time_of_grace(tmp_path, monkeypatch):
+    part = f".{'0' * 32}.part"
+    with Workspace(small_lab.unpack(FORMAT_VERSION, tmp_path)) as workspace:
+        assert holdings.litter(workspace) == []
+        (tmp_path / "images" / "ours.png").touch()
+        for name in (f"warehouse/results/{part}", f"artifacts/{part}"):
+            (tmp_path / name).touch()
+        before = small_lab.files_in(tmp_path).keys()
+
+        def gone_after(hours):
+            monkeypatch.setattr(time, "time", lambda start=time.time(): start + hours * 3600)
+            leftovers.sweep(tmp_path, workspace.lab.database)
+            monkeypatch.undo()
+            return sorted(path.parent.name for path in before - small_lab.files_in(tmp_path).keys())
+
+        assert gone_after(0.9) == []
+        workspace.remove_sources("b2.stdf")
+        assert gone_after(2) == ["artifacts", "results"]
+        assert gone_after(0) == ["artifacts", "results"]
+        assert gone_after(2) == ["artifacts", "parts", "results", "results", "text"]
