@@ -19,8 +19,8 @@ test-browser: $(READY)
 	$(BIN)/python -m pytest -q -m browser tests/web
 
 # Needs micromamba, on Linux or macOS.
-test-servers: $(READY) $(SERVERS)/opensearch/bin/opensearch $(SERVERS)/postgresql/bin/postgres
-	OPENSEARCH_PREFIX=$(SERVERS)/opensearch POSTGRES_PREFIX=$(SERVERS)/postgresql $(BIN)/python -m pytest -q -m server
+test-servers: $(READY) $(SERVERS)/opensearch/bin/opensearch $(SERVERS)/postgresql/bin/postgres $(SERVERS)/mlflow/bin/mlflow
+	MLFLOW_PREFIX=$(SERVERS)/mlflow OPENSEARCH_PREFIX=$(SERVERS)/opensearch POSTGRES_PREFIX=$(SERVERS)/postgresql $(BIN)/python -m pytest -q -m server
 
 # The ordinary tests, with their state in PostgreSQL. ON_POSTGRESQL=tests runs them all.
 ON_POSTGRESQL ?= tests/knowledge tests/web tests/agent/teaching tests/agent/test_executor.py tests/imaging/test_line.py
@@ -29,6 +29,11 @@ test-postgresql: $(READY) $(SERVERS)/postgresql/bin/postgres
 
 $(SERVERS)/postgresql/bin/postgres:
 	micromamba create -q -y -p $(abspath $(SERVERS))/postgresql --override-channels -c conda-forge postgresql=18
+
+# The receiver of OTLP.
+$(SERVERS)/mlflow/bin/mlflow:
+	$(PYTHON) -m venv $(SERVERS)/mlflow
+	$(SERVERS)/mlflow/bin/python -m pip install -q --no-compile mlflow==3.18.0
 
 $(SERVERS)/opensearch/bin/opensearch:
 	micromamba create -q -y -p $(abspath $(SERVERS))/opensearch --override-channels -c conda-forge opensearch=3.5

@@ -1,5 +1,6 @@
 """The figures in which two findings of the same call differ."""
 
+import json
 import math
 import re
 from collections import Counter
@@ -71,7 +72,7 @@ def _judged(old: Finding, new: Finding) -> Iterator[Change]:
 def _row_changes(old: list[Row], new: list[Row]) -> Iterator[Change]:
     """Rows are paired by their names, so one new lot does not make every lot after it seem changed."""
     keys = [] if len(old) == len(new) == 1 else _naming_columns(old, new)
-    then, now = _by_name(old, keys), _by_name(new, keys)
+    then, now = _by_name(_without(old, new), keys), _by_name(_without(new, old), keys)
     for name in then | now:
         before, after = then.get(name), now.get(name)
         if before is None or after is None:
@@ -80,6 +81,16 @@ def _row_changes(old: list[Row], new: list[Row]) -> Iterator[Change]:
         for column in before | after:
             if not _same(before.get(column), after.get(column)):
                 yield Change(row=name, figure=column, old=before.get(column), new=after.get(column))
+
+
+def _without(rows: list[Row], others: list[Row]) -> list[Row]:
+    """The rows with no twin among the others, so that a new order is no change even where rows have no names."""
+    twins, left = Counter(json.dumps(row, sort_keys=True) for row in others), []
+    for row in rows:
+        twins[text := json.dumps(row, sort_keys=True)] -= 1
+        if twins[text] < 0:
+            left.append(row)
+    return left
 
 
 def _naming_columns(old: list[Row], new: list[Row]) -> list[str]:

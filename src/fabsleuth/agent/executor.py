@@ -13,8 +13,9 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from fabsleuth.agent.linked import Linked
-from fabsleuth.agent.literals import refuse_invented_values
+from fabsleuth.agent.literals import refuse_invented_values, refuse_unasked_record
 from fabsleuth.agent.provenance import provenance
+from fabsleuth.agent.quoting import with_names_quoted
 from fabsleuth.core.errors import CannotAnswer, FabsleuthError, Unavailable, UsageError
 from fabsleuth.core.finding import Finding, plain
 from fabsleuth.core.run import Evidence, Run, Step, stopped_at, under_way
@@ -151,6 +152,7 @@ class Executor:
                 return earlier
             if by_model:
                 refuse_invented_values(call.tool, call.arguments)
+                refuse_unasked_record(call.tool, call.arguments, self.run.question)
             with self._counted(call):
                 finding = self._approved(declared, call) if declared.writes else self._in_time(declared, call)
         except NeedsReview as waiting:
@@ -169,6 +171,7 @@ class Executor:
         return self.add_evidence(call, finding, time.monotonic() - started)
 
     def add_evidence(self, call: Call, finding: Finding, seconds: float = 0.0) -> Evidence:
+        finding = with_names_quoted(self.lab, finding)
         evidence = Evidence(id=f"E{len(self.run.evidence) + 1}", **call.model_dump(), finding=finding)
         self.run.evidence.append(evidence)
         self.record(Step(kind="tool", title=f"{evidence.id} {call}", seconds=seconds), evidence)

@@ -9,6 +9,7 @@ from fabsleuth.agent.data.graph import HasGraph
 from fabsleuth.agent.differences import Change, differences
 from fabsleuth.agent.executor import State
 from fabsleuth.agent.provenance import changes_since
+from fabsleuth.agent.quoting import with_names_quoted
 from fabsleuth.core.errors import FabsleuthError
 from fabsleuth.core.finding import Finding
 from fabsleuth.core.run import Evidence
@@ -84,7 +85,7 @@ def _repeat(lab: Lab, old: Evidence) -> Repeated:
         return repeated
     finding, noticed = old.finding, len(lab.notices)
     try:
-        finding = _call(lab, old)
+        finding = with_names_quoted(lab, _call(lab, old))
     except (_Writes, NeedsReview):
         repeated.note = "It would write to the lab's records."
     except FabsleuthError as error:
