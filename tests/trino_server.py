@@ -54,7 +54,7 @@ def running_trino(folder):
     for name, properties in files.items():
         lines = (f"{key}={value}\n" for key, value in properties.items())
         (folder / "etc" / f"{name}.properties").write_text("".join(lines))
-    options = ["-Xmx1500m", "-XX:+UseG1GC", "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256m"]
+    options = ["-Xmx1500m", "-XX:+UseParallelGC", "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256m"]
     options += ["-Djdk.attach.allowAttachSelf=true", "-Dconfig=etc/config.properties"]
     command = [prefix / "bin" / "java", "-cp", home / "lib" / "*", *options, "io.trino.server.TrinoServer"]
     with (folder / "output").open("wb") as output:

@@ -52,8 +52,9 @@ class _Latest:
 
 
 _LOADED = datalogs.c.source_id.is_not(None)
+_FILES = sa.select(datalogs.c.name).where(_LOADED).order_by(datalogs.c.id)
 _VERSION = sa.select(sa.func.count(datalogs.c.source_id), sa.func.max(datalogs.c.source_id))
-_TEST_ORDER = (setups.c.first_tested.nulls_first(), setups.c.lot_key, setups.c.wafer)
+_TEST_ORDER = (setups.c.first_tested.nulls_first(), setups.c.lot_key, setups.c.wafer.nulls_first())
 
 
 def catalogue(lab: Lab) -> Catalogue:
@@ -70,7 +71,8 @@ def catalogue(lab: Lab) -> Catalogue:
 def _build(lab: Lab, connection: sa.Connection) -> Catalogue:
     def distinct(column: str) -> list[Any]:
         query = sa.select(setups.c[column]).where(setups.c[column].is_not(None)).group_by(setups.c[column])
-        return list(connection.scalars(query.order_by(sa.func.min(setups.c.first_tested), setups.c[column])))
+        first = sa.func.min(setups.c.first_tested).nulls_first()
+        return list(connection.scalars(query.order_by(first, setups.c[column])))
 
     spelling: dict[str, str | None] = {}
     wafers: dict[str | None, dict[str, str]] = {}
@@ -97,7 +99,7 @@ def _build(lab: Lab, connection: sa.Connection) -> Catalogue:
         modes=distinct("mode"),
         temperatures=sorted(distinct("temperature")),
         sites=sorted(set(stored_list(connection, "sites", _LOADED))),
-        files=list(dict.fromkeys(connection.scalars(sa.select(datalogs.c.name).where(_LOADED)))),
+        files=list(dict.fromkeys(connection.scalars(_FILES))),
         tests=[KnownTest(test["number"], test["name"], test["unit"]) for test in tests],
         bins=[KnownBin(number, name or None) for number, name in sorted(bins) if name or number not in named],
         first_tested=first_tested,

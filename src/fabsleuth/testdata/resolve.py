@@ -171,7 +171,7 @@ def _stage(connection: sa.Connection, resolved: Resolved, text: str) -> None:
 
 def _files(connection: sa.Connection, resolved: Resolved) -> None:
     loaded = sa.select(datalogs.c.id, datalogs.c.name).where(datalogs.c.source_id.is_not(None))
-    known = connection.execute(loaded).all()
+    known = connection.execute(loaded.order_by(datalogs.c.id)).all()
     found: dict[int, str] = {}
     for text in resolved.scope.files:
         wanted = text.strip().casefold()

@@ -87,7 +87,7 @@ def _cast(node: exp.Cast) -> str:
         elif not source.is_type(*_WHOLE, exp.DType.BOOLEAN) and not source.meta.get("decimal"):
             # DuckDB rounds a double's half to even.
             value = f"IF(abs(({value}) % 1) = 5e-1, 2 * round(({value}) / 2), {value})"
-    elif not to.is_type(exp.DType.DOUBLE, exp.DType.DATE):
+    elif not to.is_type(exp.DType.DOUBLE, exp.DType.FLOAT, exp.DType.DATE):
         raise Untranslatable(f"a cast to {to.sql('duckdb')}")
     return f"{cast}({value} AS {_sql(to)})"
 

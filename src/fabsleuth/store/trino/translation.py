@@ -180,11 +180,12 @@ def _group_by_all(select: exp.Select) -> None:
 def _unnest(select: exp.Select, name: str) -> None:
     """`SELECT unnest(list)` is a join in Trino."""
     found = [column.this for column in select.expressions if isinstance(column.this, exp.Explode)]
-    if len(found) == 1 and select.args.get("from_") and not select.args.get("group"):
-        if isinstance(listed := found[0].this, exp.Column) and not select.find(exp.Window):
-            source = exp.Var(this=f'UNNEST({listed.sql("trino")}) AS "{name}"(item)')
-            select.append("joins", exp.Join(this=source, kind="CROSS"))
-            found[0].replace(exp.column("item", name, quoted=True))
+    if len(found) != 1 or not isinstance(found[0].this, exp.Column):
+        return
+    if not any(column.find(exp.Window, exp.AggFunc) for column in select.expressions):
+        source = exp.Var(this=f'UNNEST({found[0].this.sql("trino")}) AS "{name}"(item)')
+        select.append("joins", exp.Join(this=source, kind="CROSS"))
+        found[0].replace(exp.column("item", name, quoted=True))
 
 
 def _qualify(select: exp.Select) -> None:

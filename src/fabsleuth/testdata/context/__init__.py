@@ -45,7 +45,8 @@ def names(lab: Lab, *kinds: str) -> Names:
 
 def sources(lab: Lab, *kinds: str) -> list[Source]:
     query = sa.select(source_list.c.name).join(context_tables).where(context_tables.c.kind.in_(kinds))
-    return [Source(kind="file", ref=row["name"]) for row in lab.database.rows(query.distinct().limit(25))]
+    rows = lab.database.rows(query.distinct().order_by(source_list.c.name).limit(25))
+    return [Source(kind="file", ref=row["name"]) for row in rows]
 
 
 ETest = Need(

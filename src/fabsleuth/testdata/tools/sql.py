@@ -10,7 +10,7 @@ from fabsleuth.core.errors import UsageError
 from fabsleuth.core.finding import Finding, Row, Source
 from fabsleuth.core.settings import Section
 from fabsleuth.core.tool import tool
-from fabsleuth.core.wording import count
+from fabsleuth.core.wording import as_name, count
 from fabsleuth.lab import Lab
 
 FINDING_ROWS, FINDING_MEGABYTES = 1_000, 4
@@ -100,4 +100,6 @@ def _cells(row: Row) -> str:
         written = "NULL" if value is None else f"{value:.7g}" if isinstance(value, float) else str(value)
         return written if len(written) <= _STATED_CHARACTERS else f"{written[:_STATED_CHARACTERS]}…"
 
-    return ", ".join(f"{name} = {text(value)}" for name, value in list(row.items())[:_STATED_COLUMNS])
+    return ", ".join(
+        f"{name} = {as_name(text(value))}" for name, value in list(row.items())[:_STATED_COLUMNS]
+    )
