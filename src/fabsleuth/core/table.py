@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -16,19 +17,22 @@ import pyarrow.compute as pc
 from bs4 import UnicodeDammit
 from numpy.typing import NDArray
 
-from fabsleuth.core import table_cells, table_formats
+from fabsleuth.core import table_cells, table_formats, table_workbooks
 from fabsleuth.core.errors import InputError
 from fabsleuth.core.settings import Settings
 from fabsleuth.core.table_cells import NO_TEXT, BadCell
 from fabsleuth.core.table_columns import ColumnSettings, UsualNames, match_headers
+from fabsleuth.core.table_formats import MAX_BYTES
 from fabsleuth.core.unpack import Member, members
 
 WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"})
 TABLE_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson"}
-MAX_BYTES = 1_500_000_000
 HEADER_WITHIN_ROWS = 100
 
 Column = int | str
+
+# It warns on stderr of each file with a byte that it cannot decode, and does not say which.
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
 @dataclass(frozen=True)
@@ -154,20 +158,24 @@ class Table:
 def read_tables(path: Path, settings: Settings | None = None) -> list[Table]:
     """Every table in a file: one, or one for each sheet or packed table that is not empty."""
     options = settings.section("columns", ColumnSettings) if settings else ColumnSettings()
-    return [
-        table
-        for member in members(path)
-        if member.name == path.name or member.suffix in TABLE_SUFFIXES
-        for table in _tables(member, options)
-    ]
+    tables: list[Table] = []
+    inner = ""
+    for member in members(path):
+        if member.name == path.name or member.suffix in TABLE_SUFFIXES:
+            tables += _tables(member, options)
+        elif member.name.lower().endswith(".zip"):
+            inner = member.name
+    if inner and not tables:
+        raise InputError(f"{inner} is a zip inside a zip, which is past the limit. Unpack the outer one.")
+    return tables
 
 
 def _tables(member: Member, settings: ColumnSettings) -> Iterator[Table]:
-    name, data = member.name, member.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
+    name = member.name
+    if member.position()[1] > MAX_BYTES or len(data := member.read(MAX_BYTES + 1)) > MAX_BYTES:
         raise InputError(f"{name} is over the limit of {MAX_BYTES / 1e9} GB for a table. Split it.")
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        for sheet, grid in table_formats.workbook_grids(data, name):
+        for sheet, grid in table_workbooks.workbook_grids(data, name):
             if len(table := _tidy(member, sheet, grid, settings, typed=True)):
                 yield _find_header(table)
         return

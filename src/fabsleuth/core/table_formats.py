@@ -1,24 +1,29 @@
-"""Delimited text, workbooks and JSON Lines as grids of text, before any header is known."""
+"""Delimited text and JSON Lines as grids of text, before any header is known."""
 
 import csv
 import io
 import json
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
+from itertools import accumulate, islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from python_calamine import CalamineError, CalamineWorkbook
 
 from fabsleuth.core.errors import InputError
 
 Grid = list[pa.Array]
 
+MAX_BYTES = 1_500_000_000
 MAX_COLUMNS = 50_000
+MAX_ROWS = 50_000_000
+# Rows times columns, for a table with more cells than characters: one stray cell far out makes such a table.
+MAX_SPARSE_CELLS = 30_000_000
+MAX_JSON_DEPTH = 100
 # In order of preference: a comma may be a decimal mark, the others never are.
 _SEPARATORS = "\t;|,"
 _LAST_LINE = "\x1e"
@@ -28,8 +33,9 @@ csv.field_size_limit(1 << 30)
 
 def delimited_grid(text: str, name: str) -> Grid:
     """A column of text for each field. Row n is what a spreadsheet shows as row n + 1."""
+    lines = max(text.count("\n"), text.count("\r"))
     separator, width = _layout(text)
-    _check_width(width, name)
+    check_size(lines, width, name, len(text))
     ragged: dict[int, str] = {}
 
     def set_aside(row: Any) -> str:
@@ -60,7 +66,9 @@ def delimited_grid(text: str, name: str) -> Grid:
     grid = [column.combine_chunks()[:-1] for column in table.columns]
     if not ragged:
         return grid
-    others = _from_rows([next(csv.reader([line], delimiter=separator)) for line in ragged.values()], name)
+    fields = [next(csv.reader([line], delimiter=separator)) for line in ragged.values()]
+    check_size(rows, max(map(len, fields)), name, len(text))
+    others = from_rows(fields)
     order = np.argsort(np.concatenate([np.delete(np.arange(rows - 1), list(ragged)), list(ragged)]))
     width = max(len(grid), len(others))
     pairs = zip(_padded(grid, width), _padded(others, width), strict=True)
@@ -80,41 +88,41 @@ def _layout(text: str) -> tuple[str, int]:
     return (separator, width) if width > 1 else (",", 1)
 
 
-def workbook_grids(data: bytes, name: str) -> Iterator[tuple[str, Grid]]:
-    """A cell merged down several rows, as a lot over its wafers often is, counts in each of them."""
-    knows_merges = b"opendocument" not in data[:100]
-    try:
-        with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
-            for title in book.sheet_names:
-                sheet = book.get_sheet_by_name(title, load_merged_cells=knows_merges)
-                rows = [[_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
-                for (top, left), (bottom, _) in (knows_merges and sheet.merged_cell_ranges) or []:
-                    for row in rows[top + 1 : bottom + 1]:
-                        # A row that is otherwise empty is only the lower part of a tall row.
-                        if any(row) and left < len(row):
-                            row[left] = rows[top][left]
-                yield title, _from_rows(rows, name)
-    except CalamineError as error:
-        raise InputError(f"{name} cannot be read as a workbook: {error}") from None
-
-
 def json_lines_grid(text: str, name: str) -> tuple[list[str], Grid]:
     """The keys, and a column for each. Lists and objects stay JSON text."""
     records = []
+    check_size(text.count("\n"), 1, name, len(text))
     for number, line in enumerate(text.split("\n"), 1):
+        if line.count("[") + line.count("{") > MAX_JSON_DEPTH and _depth(line) > MAX_JSON_DEPTH:
+            raise InputError(
+                f"{name}, line {number} is nested over {MAX_JSON_DEPTH} deep, which is the limit."
+            )
         try:
             record = json.loads(line) if line.strip() else {}
-        except (ValueError, RecursionError):
+        except ValueError:
             record = None
         if not isinstance(record, dict):
             raise InputError(f"{name}, line {number}: each line must be one JSON object.")
         records.append(record)
     keys = list(dict.fromkeys(key for record in records for key in record))
-    _check_width(len(keys), name)
-    return keys, [pa.array([_cell_text(record.get(key)) for record in records], pa.string()) for key in keys]
+    check_size(len(records), len(keys), name, len(text))
+    columns = ([cell_text(record.get(key)) for record in records] for key in keys)
+    if re.search(r"(?i)\\ud[89a-f]", text):
+        return _whole_characters(keys), [pa.array(_whole_characters(cells), pa.string()) for cells in columns]
+    return keys, [pa.array(cells, pa.string()) for cells in columns]
 
 
-def _cell_text(value: Any) -> str:
+def _depth(line: str) -> int:
+    brackets = re.sub(r'"(?:[^"\\]|\\.)*+"?|[^"\[\]{}]+', "", line)
+    return max(accumulate(1 if bracket in "[{" else -1 for bracket in brackets), default=0)
+
+
+def _whole_characters(texts: list[str]) -> list[str]:
+    """JSON can hold half of a surrogate pair, as where an export cut a text short."""
+    return [re.sub("[\ud800-\udfff]", "\ufffd", text) for text in texts]
+
+
+def cell_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, float):
@@ -124,9 +132,8 @@ def _cell_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _from_rows(rows: Sequence[list[str]], name: str) -> Grid:
+def from_rows(rows: Sequence[list[str]]) -> Grid:
     width = max(map(len, rows), default=0)
-    _check_width(width, name)
     cells = pc.list_slice(pa.array(rows, pa.list_(pa.string())), 0, max(width, 1), 1, True).flatten()
     return [cells.take(np.arange(column, len(cells), width)) for column in range(width)]
 
@@ -135,6 +142,13 @@ def _padded(grid: Grid, width: int) -> Grid:
     return grid + [pa.nulls(len(grid[0]), pa.string())] * (width - len(grid))
 
 
-def _check_width(width: int, name: str) -> None:
+def check_size(rows: int, width: int, name: str, characters: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"{name} has {rows:,} lines; the limit is {MAX_ROWS:,}. Split it.")
+    if width <= MAX_COLUMNS and rows * width > max(MAX_SPARSE_CELLS, characters):
+        raise InputError(
+            f"{name} spans {rows:,} rows by {width:,} columns and is mostly empty; the limit for that is "
+            f"{MAX_SPARSE_CELLS:,} cells. Delete the stray cells at its far end."
+        )
     if width > MAX_COLUMNS:
         raise InputError(f"{name} has {width:,} columns; the limit is {MAX_COLUMNS:,}.")

@@ -142,7 +142,7 @@ def _brief(lab: Lab, case: Case) -> str:
 
 
 def _grounded(case: Case, text: str, brief: str) -> str:
-    """The text without the sentences that judge a lot, or hold a figure or id that the model was not given."""
+    """The text without sentences that judge a lot, or hold a figure or id that the model was not given."""
     terms = " ".join(entry.name for entry in (*case.base.mechanisms.values(), *case.base.methods.values()))
     given = set(_FIGURE.findall(f"{brief} {terms}".casefold()))
     sentences = [s for s in _SENTENCE.split(" ".join(text.split())) if not _ABOUT_THE_LOT.search(s)]

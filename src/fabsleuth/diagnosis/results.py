@@ -46,7 +46,8 @@ def diagnosis(case: Case, similar: Mapping[str, Sequence[Job]]) -> Finding:
     paragraphs = [conclusion(case), *(_explanation(case, h, precedents[h.mechanism.id]) for h in explained)]
     if case.job and case.job.mechanism:
         paragraphs.append(
-            f"Job {case.job.id} records its mechanism as: {as_name(case.job.mechanism)}. That was not used here."
+            f"Job {case.job.id} records its mechanism as: {as_name(case.job.mechanism)}. "
+            "That was not used here."
         )
     caveats = [
         f"{MODEL_WRITTEN} Likelihoods are estimates from it, and a mechanism stands only once confirmed."

@@ -1,5 +1,6 @@
 """Image files as arrays, with what their metadata says."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from fabsleuth.core.errors import FabsleuthError, InputError, UsageError
 from fabsleuth.core.wording import count
 
 MAX_PIXELS = 250_000_000
+MAX_PAGE_BYTES = 2_000_000_000
 MAX_PAGES = 500
 MIN_SIDE = 16
 
@@ -81,6 +83,10 @@ def _explained(path: Path) -> Iterator[None]:
         yield
     except FabsleuthError:
         raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise InputError(
+            f"{path.name} has over {MAX_PIXELS // 10**6} megapixels, which is the limit."
+        ) from None
     except UnidentifiedImageError:
         raise InputError(f"{path.name} is not a TIFF, PNG, JPEG or BMP image.") from None
     except Exception as error:
@@ -135,6 +141,8 @@ def _pages(tiff: tifffile.TiffFile, path: Path) -> list[tifffile.TiffPage]:
         _check_size(path, page.imagewidth, page.imagelength)
         if page.imagedepth > 1 or page.samplesperpixel > 4 or page.dtype is None or page.dtype.kind == "c":
             raise InputError(f"{path.name} is not a grey or colour picture. Save each slice as a page.")
+        if max(page.size, math.prod(page.chunks)) * page.dtype.itemsize > MAX_PAGE_BYTES:
+            raise InputError(f"{path.name} unpacks to over the limit of {MAX_PAGE_BYTES // 10**9} GB a page.")
     return pages
 
 

@@ -3,19 +3,28 @@
 import re
 import threading
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
-from itertools import groupby
+from contextlib import closing, suppress
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from bs4 import BeautifulSoup, UnicodeDammit
 
+from fabsleuth.core.errors import InputError
 from fabsleuth.core.table import WORKBOOK_SUFFIXES, read_tables
+from fabsleuth.core.unpack import check_office_file
 from fabsleuth.core.wording import quoted, reads_as_statement
 
 MOST_UNPACKED_BYTES = 1_000_000_000
 MOST_XML_BYTES = 100_000_000
+MOST_CHARACTERS = 5_000_000
+MOST_PAGES = 10_000
+MOST_PDF_PAGE_BYTES = 50_000_000
+MOST_OFFICE_TAGS = 5_000_000
+MOST_BLOCKS = 200_000
+MOST_HTML_DEPTH = 5_000
 _SHEET_ROWS = 10
 _BLOCKS = [
     "p",
@@ -50,21 +59,37 @@ class Section(NamedTuple):
 def _pdf(path: Path) -> Iterator[Section]:
     import pypdfium2
 
+    content = path.read_bytes()
+    _check_streams(content)
     with _pdfium:
         try:
-            document = pypdfium2.PdfDocument(path.read_bytes())
+            document = pypdfium2.PdfDocument(content)
         except pypdfium2.PdfiumError as error:
             if error.err_code == pypdfium2.raw.FPDF_ERR_PASSWORD:
                 raise Unreadable(_PASSWORD) from None
             raise
         with closing(document):
-            pages = []
+            _within(len(document), MOST_PAGES, "pages")
+            pages, size = [], 0
             for page in document:
                 with closing(page), closing(page.get_textpage()) as text:
+                    check_length(size := size + text.count_chars())
                     pages.append(text.get_text_bounded())
     # PDFium marks a word that is hyphenated at a line's end with one of these characters.
     for number, text in enumerate(pages, 1):
         yield Section(f"page {number}", _unwrap(re.sub("[\x02\ufffe]\\s*", "", text)))
+
+
+def _check_streams(pdf: bytes) -> None:
+    """PDFium unpacks a page whole, and builds an object for every few bytes of it."""
+    for found in re.finditer(rb"stream\r?\n(?=[\x08-\x78])", pdf):
+        about = pdf[max(0, found.start() - 1000) : found.start()].rpartition(b"obj")[2]
+        if b"Fl" in about and not re.search(rb"/Image\b|/EmbeddedFile", about):
+            stream = pdf[found.end() : pdf.find(b"endstream", found.end())]
+            with suppress(zlib.error):
+                for _ in range(about.count(b"/Fl")):
+                    stream = zlib.decompressobj().decompress(stream, MOST_PDF_PAGE_BYTES + 1)
+                    _within(len(stream), MOST_PDF_PAGE_BYTES, "bytes of text and drawing on one page")
 
 
 def _docx(path: Path) -> Iterator[Section]:
@@ -85,6 +110,7 @@ def _docx(path: Path) -> Iterator[Section]:
 
     headers = (part.header for part in document.sections if not part.header.is_linked_to_previous)
     lines = [(place(), _word_text(header.part.element)) for header in headers]
+    _within(body.xpath("count(./w:p) + count(./w:tbl/w:tr) + count(./w:sdt//w:p)"), MOST_BLOCKS, "paragraphs")
     for block in body.xpath("./w:p | ./w:tbl/w:tr | ./w:sdt/w:sdtContent//w:p"):
         breaks = len(block.xpath(page_break))
         if block.tag.endswith("}tr"):
@@ -115,7 +141,9 @@ def _pptx(path: Path) -> Iterator[Section]:
     import pptx
 
     _check_package(path)
-    for number, slide in enumerate(pptx.Presentation(str(path)).slides, 1):
+    slides = pptx.Presentation(str(path)).slides
+    _within(len(slides), MOST_PAGES, "slides")
+    for number, slide in enumerate(slides, 1):
         notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
         lines = [*_shape_texts(slide.shapes), notes.text if notes else ""]
         yield Section(f"slide {number}", "\n".join(lines).replace("\v", " "))
@@ -132,8 +160,12 @@ def _shape_texts(shapes: Any) -> Iterator[str]:
 
 
 def _workbook(path: Path) -> Iterator[Section]:
-    _check_package(path, may_be_binary=True)
-    for table in read_tables(path):
+    try:
+        tables = read_tables(path)
+    except InputError as error:
+        raise Unreadable(str(error)) from None
+    for table in tables:
+        check_length(sum(len(cells) - cells.null_count for cells in table.columns))
         sheet = f"sheet {_titled(table.sheet)}"
         # A form has labels down its side, and a table has them across its top.
         labels = [f"{name}: " if name and sum(map(bool, table.header)) > 2 else "" for name in table.header]
@@ -152,7 +184,16 @@ def _workbook(path: Path) -> Iterator[Section]:
 
 
 def _html(path: Path) -> Iterator[Section]:
-    return html_sections(_text_of(path, is_html=True))
+    return html_sections(_checked_html(_text_of(path, is_html=True)))
+
+
+def _checked_html(markup: str) -> str:
+    _within(markup.count("<") - markup.count("</"), MOST_BLOCKS, "HTML elements")
+    # Only these need closing. Old pages leave thousands of <p>, <li> and <font> open.
+    tags = re.findall(r"(?i)<(/?)(?:div|span|table|ul|ol|section|blockquote)\b", markup)
+    depth = max(accumulate(-1 if closes else 1 for closes in tags), default=0)
+    _within(depth, MOST_HTML_DEPTH, "levels of nesting")
+    return markup
 
 
 def html_sections(markup: str) -> Iterator[Section]:
@@ -178,7 +219,7 @@ def html_sections(markup: str) -> Iterator[Section]:
 def _markdown(path: Path) -> Iterator[Section]:
     from markdown_it import MarkdownIt
 
-    return html_sections(MarkdownIt("commonmark").enable("table").render(_text_of(path)))
+    return html_sections(_checked_html(MarkdownIt("commonmark").enable("table").render(_text_of(path))))
 
 
 def _plain(path: Path) -> Iterator[Section]:
@@ -194,24 +235,35 @@ def _text_of(path: Path, is_html: bool = False) -> str:
     text = UnicodeDammit(path.read_bytes(), user_encodings=encodings, is_html=is_html).unicode_markup or ""
     if "\0" in text:
         raise Unreadable("It is not text. Save it as UTF-8.")
+    # A page's markup and the pictures in it are not text.
+    check_length(0 if is_html else len(text))
     return text
 
 
-def _check_package(path: Path, may_be_binary: bool = False) -> None:
+def check_length(characters: int) -> None:
+    _within(characters, MOST_CHARACTERS, "characters of text")
+
+
+def _within(size: float, most: int, what: str) -> None:
+    if size > most:
+        raise Unreadable(f"It has over {most:,} {what}, which is the limit. Split it.")
+
+
+def _check_package(path: Path) -> None:
     """An Office file is a ZIP archive, or with a password an OLE file around one."""
-    if not zipfile.is_zipfile(path):
-        if "EncryptedPackage".encode("utf-16-le") in path.read_bytes():
-            raise Unreadable(_PASSWORD)
-        if may_be_binary:
-            return
+    if not zipfile.is_zipfile(path) and "EncryptedPackage".encode("utf-16-le") in path.read_bytes():
+        raise Unreadable(_PASSWORD)
     with zipfile.ZipFile(path) as archive:
-        members = archive.infolist()
-    xml = sum(member.file_size for member in members if member.filename.endswith((".xml", ".rels")))
-    if xml > MOST_XML_BYTES or sum(member.file_size for member in members) > MOST_UNPACKED_BYTES:
-        raise Unreadable(
-            f"It unpacks to over {MOST_XML_BYTES // 10**6} MB of text or {MOST_UNPACKED_BYTES // 10**6:,} MB "
-            "in all. Split it."
-        )
+        entries = archive.infolist()
+        xml = [entry for entry in entries if entry.filename.endswith((".xml", ".rels"))]
+        for parts, most, what in ((xml, MOST_XML_BYTES, "of text"), (entries, MOST_UNPACKED_BYTES, "in all")):
+            if sum(entry.file_size for entry in parts) > most:
+                raise Unreadable(f"It unpacks to over the limit of {most // 10**6:,} MB {what}. Split it.")
+        try:
+            check_office_file(archive, path.stat().st_size, "It")
+        except InputError as error:
+            raise Unreadable(str(error)) from None
+        _within(sum(archive.read(entry).count(b"<") for entry in xml), MOST_OFFICE_TAGS, "XML tags")
 
 
 def _row(cells: Iterable[str]) -> str:

@@ -15,6 +15,7 @@ from fabsleuth.core.errors import CannotAnswer, FabsleuthError, UsageError
 from fabsleuth.core.finding import Finding
 from fabsleuth.core.tool import describe_invalid, find_tool
 from fabsleuth.mcp import results
+from fabsleuth.serving.gate import LARGEST_BODY
 from fabsleuth.workspace import Workspace
 
 INSTRUCTIONS = (
@@ -70,7 +71,9 @@ def serve_stdio(workspace: Workspace) -> None:
 def http_app(workspace: Workspace) -> Starlette:
     """Streamable HTTP at /mcp. It must run behind the gate, which checks Host, Origin and the caller."""
     unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
-    return mcp_server(workspace).streamable_http_app(stateless_http=True, transport_security=unchecked)
+    return mcp_server(workspace).streamable_http_app(
+        stateless_http=True, transport_security=unchecked, max_request_body_size=LARGEST_BODY
+    )
 
 
 def _may_write(context: ServerRequestContext[Any, Any]) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from fabsleuth.core.finding import Row, Source
 from fabsleuth.core.run import Evidence
-from fabsleuth.core.wording import listing, quoted
+from fabsleuth.core.wording import as_name, listing, quoted
 from fabsleuth.knowledge.jobs import Job
 from fabsleuth.reports.document import Text
 from fabsleuth.reports.draft import Draft, table
@@ -122,7 +122,11 @@ class Dossier:
             return
         doubtful = name in ("mechanism", "root_cause") and self.hedged(name)
         self.draft.add(
-            Text(f"{label}: {text}" if label else text, "hypothesis" if doubtful else "body", self._record)
+            Text(
+                f"{label}: {as_name(text)}" if label else text,
+                "hypothesis" if doubtful else "body",
+                self._record,
+            )
         )
 
     def summary(self) -> None:

@@ -13,13 +13,16 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from fabsleuth.core.errors import UsageError
+from fabsleuth.core.errors import Unavailable, UsageError
 from fabsleuth.lab import AccessSettings
+from fabsleuth.serving.rate import Rate
 from fabsleuth.store.accounts import User
 from fabsleuth.workspace import Workspace
 
+LARGEST_BODY = 2**20
 LOGIN_COOKIE = "fabsleuth_login"
-_OPEN_TO_ALL = ("/healthz", "/readyz", "/login")
+_PROBES = ("/healthz", "/readyz")
+_OPEN_TO_ALL = (*_PROBES, "/login")
 
 
 def is_loopback(host: str) -> bool:
@@ -35,9 +38,9 @@ class Gate:
     def __init__(self, app: ASGIApp, workspace: Workspace, host: str) -> None:
         self._app = app
         self._accounts = workspace.accounts
-        self._hosts = [
-            name.lower() for name in workspace.lab.settings.section("access", AccessSettings).hosts
-        ]
+        access = workspace.lab.settings.section("access", AccessSettings)
+        self._hosts = [name.lower() for name in access.hosts]
+        self._rate = Rate(getattr(access, "requests_per_minute", 12_000))
         self._anywhere = not is_loopback(host) and not self._hosts
         # A name under [access] means a proxy in front, so the callers are not this machine's user.
         self._owner = User(getpass.getuser(), "admin") if is_loopback(host) and not self._hosts else None
@@ -53,9 +56,18 @@ class Gate:
             return JSONResponse({"error": "This Host or Origin is not this server's."}, 403)
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         token = bearer.strip() if scheme.lower() == "bearer" else request.cookies.get(LOGIN_COOKIE)
-        user = self._owner or (await run_in_threadpool(self._accounts.with_token, token) if token else None)
+        path, user = request.scope["path"], self._owner
+        is_probe = path in _PROBES
+        if token and not (user or is_probe):
+            try:
+                user = await run_in_threadpool(self._accounts.with_token, token)
+            except Unavailable:
+                return JSONResponse({"error": "The database does not answer. Try again shortly."}, 503)
         request.state.user, request.state.needs_login = user, self._owner is None
-        path = request.scope["path"]
+        caller = f"user {user.name}" if user else request.client.host if request.client else ""
+        if not is_probe and (seconds := self._rate.wait(caller)):
+            problem = f"Over the limit of {self._rate.per_minute:,} requests a minute. Wait {seconds} s."
+            return JSONResponse({"error": problem}, 429, {"Retry-After": str(seconds)})
         if user or path in _OPEN_TO_ALL or path.startswith("/static/"):
             return None
         if "text/html" in request.headers.get("accept", "") and not path.startswith(("/api/", "/mcp")):

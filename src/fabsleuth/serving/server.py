@@ -8,6 +8,7 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from fabsleuth.core.errors import Unavailable
 from fabsleuth.serving.gate import Gate
 from fabsleuth.store.database import workspace_format
 from fabsleuth.workspace import Workspace
@@ -22,7 +23,7 @@ def guarded(app: Starlette, workspace: Workspace, host: str) -> ASGIApp:
     def ready(request: Request) -> JSONResponse:
         try:
             workspace.lab.database.rows(sa.select(workspace_format))
-        except sa.exc.SQLAlchemyError:
+        except (Unavailable, sa.exc.SQLAlchemyError):
             return JSONResponse({"status": "the database does not answer"}, 503)
         return JSONResponse({"status": "ready"})
 

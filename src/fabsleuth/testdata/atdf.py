@@ -25,6 +25,7 @@ _START = b"FAR:A"
 _RECORDS_A_PIECE = 20_000
 _MOST_FIELDS = 40
 _MOST_REMEMBERED = 200_000
+LONGEST_RECORD = 4_000_000
 _ALL = 255
 _PTR = struct.Struct("<HBBIBBHf")
 _LARGEST_REAL = 3.4028234e38
@@ -76,7 +77,7 @@ def load_member(lab: Lab, member: Member) -> Loaded | None:
 
 def as_stdf(member: Member) -> Iterator[bytes]:
     """The content as little-endian STDF."""
-    lines = _records(_lines(member.pieces()))
+    lines = _records(_lines(member.pieces(), member.name), member.name)
     _, first, _ = next(lines)
     separator = first[len(_START) : len(_START) + 1] or b"|"
     converter = _Converter(separator, unscaled=first.strip().upper().split(separator)[3:4] == [b"U"])
@@ -99,15 +100,19 @@ def as_stdf(member: Member) -> Iterator[bytes]:
     yield b"".join(piece)
 
 
-def _lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
+def _lines(pieces: Iterator[bytes], name: str) -> Iterator[bytes]:
     """Lines with their endings."""
     rest = b""
     for piece in _as_ascii(pieces):
         *lines, rest = (rest + piece).splitlines(keepends=True) or [b""]
-        if len(rest) > 1 << 22:
-            raise InputError("A line of over 4 MB is not ATDF.")
+        _check_length(len(rest), name)
         yield from lines
     yield rest
+
+
+def _check_length(size: int, name: str) -> None:
+    if size > LONGEST_RECORD:
+        raise InputError(f"{name} has a record of over {LONGEST_RECORD // 10**6} MB, the limit for ATDF.")
 
 
 def _as_ascii(pieces: Iterator[bytes]) -> Iterable[bytes]:
@@ -117,18 +122,21 @@ def _as_ascii(pieces: Iterator[bytes]) -> Iterable[bytes]:
     return chain([first.removeprefix(codecs.BOM_UTF8)], pieces)
 
 
-def _records(lines: Iterator[bytes]) -> Iterator[tuple[int, bytes, bool]]:
+def _records(lines: Iterator[bytes], name: str) -> Iterator[tuple[int, bytes, bool]]:
     """Each record's first line number, its text, and whether it ends in a line break."""
-    start, record, line = 0, b"", b""
+    start, record, line, more = 0, b"", b"", bytearray()
     for number, line in enumerate(lines, 1):
         text = line.rstrip(b"\r\n\x1a")
         if text.startswith(b" "):
-            record += text[1:]
+            more += text[1:]
+            _check_length(len(more), name)
         elif text:
+            if more:
+                record, more = record + more, bytearray()
             if record:
                 yield start, record, True
             start, record = number, text
-    yield start, record, line != line.rstrip(b"\r\n")
+    yield start, record + more, line != line.rstrip(b"\r\n")
 
 
 class _Converter:

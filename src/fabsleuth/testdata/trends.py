@@ -201,7 +201,12 @@ def _dated_changes(lab: Lab, previous: datetime, when: datetime) -> str:
         return "No list of dated process or program changes is loaded."
     near = [c for c in changes if c["time"] and previous - _NEAR <= c["time"] <= when + timedelta(days=1)]
     told = [
-        f"{c['time']:%Y-%m-%d}, {', '.join(map(wording.as_name, filter(None, [c['area'], c['tool'], c['description']])))}"
+        ", ".join(
+            map(
+                wording.as_name,
+                filter(None, [f"{c['time']:%Y-%m-%d}", c["area"], c["tool"], c["description"]]),
+            )
+        )
         for c in sorted(near, key=lambda change: abs(change["time"] - when))
     ]
     if not told:

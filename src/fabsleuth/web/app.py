@@ -24,6 +24,7 @@ from fabsleuth.core.errors import CannotAnswer, FabsleuthError, InputError, Unav
 from fabsleuth.core.finding import Row
 from fabsleuth.lab import AccessSettings
 from fabsleuth.mcp.server import http_app
+from fabsleuth.serving.gate import LARGEST_BODY
 from fabsleuth.serving.server import guarded
 from fabsleuth.web import login
 from fabsleuth.web.api import data, files, reviews, runs, tools, workflows
@@ -36,7 +37,6 @@ from fabsleuth.web.pages import workflows as workflow_pages
 from fabsleuth.web.rendering import render
 from fabsleuth.workspace import Workspace
 
-LARGEST_BODY = 2**20
 # Tools and MCP questions that wait for a model each hold a thread, and pages must still get one.
 THREADS = 400
 _STATUS = {UsageError: 400, CannotAnswer: 404, InputError: 422, Unavailable: 503}
@@ -111,7 +111,9 @@ def _explain(request: Request, error: Exception) -> Response:
         status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400)
         message = str(error)
     if "text/html" in request.headers.get("accept", ""):
-        return render(request, "error.html", status, message=message, code=status)
+        page = render(request, "error.html", status, message=message, code=status)
+        page.headers.update(headers or {})
+        return page
     return JSONResponse({"error": message.encode(errors="replace").decode()}, status, headers)
 
 

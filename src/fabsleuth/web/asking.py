@@ -39,7 +39,8 @@ class Asking:
         """The run as it starts and as it ends. If it cannot start, both hold the error."""
         view = chosen(workspace, asked.model, asked.retrieval)
         if not self._places.acquire(blocking=False):
-            raise HTTPException(429, f"{MOST_AT_ONCE} questions are under way. Try again shortly.")
+            busy = f"{MOST_AT_ONCE} questions are under way, which is the limit. Try again shortly."
+            raise HTTPException(429, busy, {"Retry-After": "5"})
         started, ended = Future[Run](), Future[Run]()
         # A running future cannot be cancelled, so the run outlives a caller who goes away.
         started.set_running_or_notify_cancel()

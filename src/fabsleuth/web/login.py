@@ -62,7 +62,9 @@ def log_in(
     throttle, address = workspace.lab.shared(Throttle), request.client.host if request.client else ""
     if not throttle.admit(address, name):
         problem = f"Too many tries. Wait {WINDOW_MINUTES} minutes."
-        return render(request, "login.html", 429, target=target, name=name, problem=problem)
+        page = render(request, "login.html", 429, target=target, name=name, problem=problem)
+        page.headers["Retry-After"] = str(60 * WINDOW_MINUTES)
+        return page
     if workspace.accounts.with_password(name, password) is None:
         problem = "That name and password do not match."
         return render(request, "login.html", target=target, name=name, problem=problem)

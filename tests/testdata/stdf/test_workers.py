@@ -32,7 +32,7 @@ def test_many_files_load_once_each_even_if_no_process_starts(lab, tmp_path, monk
 def test_a_worker_loads_what_it_is_sent(lab, tmp_path):
     path = tmp_path / "a.stdf"
     path.write_bytes(r.wafer({(1, 1): 1}))
-    requests = pickle.dumps(lab.root) + pickle.dumps([path, tmp_path / "gone.stdf"])
+    requests = pickle.dumps(lab.settings) + pickle.dumps([path, tmp_path / "gone.stdf"])
     replies = io.BytesIO(subprocess.check_output([sys.executable, "-m", workers.__name__], input=requests))
     assert pickle.load(replies) == {}
     assert {file: outcome.status for file, outcome in pickle.load(replies).items()} == {path: "added"}

@@ -144,7 +144,7 @@ class Verifier:
                 text = f"According to {nearest.origin}: {text}"
             return Claim(text=text, evidence=ids)
         if nearest is None or (of_the_lab and not attributed):
-            return f"the test data do not show that; it is only what {nearest.origin if nearest else 'the query'} says"
+            return f"that is not a result, only words in {nearest.origin if nearest else 'the query'}"
         return Claim(text=f"In {nearest.origin} it says {quoted(nearest.text)}, {UNCHECKED}.", evidence=ids)
 
     def _past_the_computed(self, text: str, ids: list[str]) -> str:

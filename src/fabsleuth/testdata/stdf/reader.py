@@ -24,9 +24,12 @@ from fabsleuth.testdata.stdf.stream import Gap, Stream
 MOST_TESTS = 500_000
 MOST_TESTS_BY_SITES = 16_000_000
 MOST_WAITING_RESULTS = 8_000_000
+MOST_GAPS = 10_000
 DISK_BLOCK_BYTES = 512
 
 _TEXT_BATCH = 50_000
+# Looking for a record's twins reads a megabyte, so later gaps just cost the parts in test.
+_GAPS_STUDIED = 200
 _KINDS = {PTR & 0xFF: "parametric", MPR & 0xFF: "multi", FTR & 0xFF: "functional"}
 _TSR_KINDS = {"P": "parametric", "M": "multi", "F": "functional"}
 
@@ -55,6 +58,7 @@ class _Reader:
         self.gaps: list[Gap] = []
         self.cut_at: int | None = None
         self.refuted = 0
+        self.judged = 0
         self.scan_records = 0
         self.names = [""]
         self.units: dict[int, str] = {}
@@ -214,6 +218,10 @@ class _Reader:
     def _judge(self) -> None:
         """Deal with a record that no plausible header follows: it may be damaged itself."""
         stream = self.stream
+        self.judged += 1
+        if self.judged > MOST_GAPS:
+            name = self.writer.member.name
+            raise InputError(f"{name} is damaged in over {MOST_GAPS:,} places, the limit. Copy it again.")
         self.state["at"] = at = stream.look_ahead(int(self.state["at"]))
         _, end = stream.header(at)
         if vendor_types := stream.vendor_types(end):
@@ -240,7 +248,7 @@ class _Reader:
         between = gap.zeros and not gap.at_end
         if (gap.zeros and record[-1]) or (between and gap.size % DISK_BLOCK_BYTES == 0):
             return ["padded"]
-        twins = {} if gap.at_end else self.stream.twins(record, resume)
+        twins = {} if gap.at_end or self.judged > _GAPS_STUDIED else self.stream.twins(record, resume)
         ending = record[4:] if code == PIR else records.constant_end(record, self.order)
         if not (
             self.headers.closed

@@ -50,7 +50,7 @@ def load_many(lab: Lab, paths: Sequence[Path]) -> dict[Path, Loaded]:
                 process.stdin.flush()
                 return dict(pickle.load(process.stdout))
 
-            ask(lab.root)
+            ask(lab.settings)
             list(take_turns(ask))
 
     with ThreadPoolExecutor(workers) as threads:
@@ -75,12 +75,10 @@ def _load_each(lab: Lab, paths: Sequence[Path]) -> dict[Path, Loaded]:
 
 
 def _serve() -> None:
-    """Answer requests until the pipe closes: first the workspace's folder, then lists of files."""
-    from fabsleuth.core.settings import Settings
-
+    """Answer requests until the pipe closes: first the workspace's settings, then lists of files."""
     gc.set_threshold(100_000)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    lab = Lab.open(Settings.load(pickle.load(sys.stdin.buffer)))
+    lab = Lab.open(pickle.load(sys.stdin.buffer))
     paths: list[Path] = []
     with suppress(EOFError):
         while True:
