@@ -4,12 +4,15 @@ Requests go through its `direct` API, which has no banner, version check or span
 """
 
 import json
+import ssl
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import cache
 from typing import Any, TypeVar
 
+import httpx2
 from anyio.from_thread import start_blocking_portal
 from pydantic import BaseModel, ValidationError
 from pydantic_ai import exceptions, messages
@@ -211,8 +214,8 @@ class Chat:
         # Hosted reasoning models reject a temperature.
         if self.endpoint.url and self.endpoint.provider in ("ollama", "openai"):
             settings["temperature"] = 0
-        async with _model(self.endpoint) as model:
-            sent = _history(instructions, history)
+        async with httpx2.AsyncClient(verify=_trust(), timeout=httpx2.Timeout(seconds, connect=5)) as client:
+            model, sent = _model(self.endpoint, client), _history(instructions, history)
             return await model_request(
                 model, sent, model_settings=settings, model_request_parameters=parameters, instrument=False
             )
@@ -242,12 +245,18 @@ def _for_a_grammar(schema: Any) -> Any:
     return {key: _for_a_grammar(value) for key, value in kept.items()}
 
 
-def _model(endpoint: Endpoint) -> Model:
+@cache
+def _trust() -> ssl.SSLContext:
+    """Reading the system's certificates was most of what a call cost on this side."""
+    return httpx2.create_ssl_context()
+
+
+def _model(endpoint: Endpoint, client: httpx2.AsyncClient) -> Model:
     if endpoint.provider == "anthropic":
         from pydantic_ai.models.anthropic import AnthropicModel
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
-        anthropic = AnthropicProvider(api_key=endpoint.key, base_url=endpoint.url)
+        anthropic = AnthropicProvider(api_key=endpoint.key, base_url=endpoint.url, http_client=client)
         return AnthropicModel(endpoint.name, provider=anthropic)
 
     from pydantic_ai.models.ollama import OllamaModel
@@ -258,14 +267,18 @@ def _model(endpoint: Endpoint) -> Model:
     from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
     if endpoint.provider == "ollama":
-        return OllamaModel(endpoint.name, provider=OllamaProvider(endpoint.url, endpoint.key))
+        return OllamaModel(
+            endpoint.name, provider=OllamaProvider(endpoint.url, endpoint.key, http_client=client)
+        )
     if endpoint.provider == "azure":
-        azure = AzureProvider(azure_endpoint=endpoint.url, api_key=endpoint.key)
+        azure = AzureProvider(azure_endpoint=endpoint.url, api_key=endpoint.key, http_client=client)
         return OpenAIChatModel(endpoint.name, provider=azure)
     if endpoint.url:
-        server = OpenAICompatibleProvider("server", base_url=endpoint.url, api_key=endpoint.key)
+        server = OpenAICompatibleProvider(
+            "server", base_url=endpoint.url, api_key=endpoint.key, http_client=client
+        )
         return OpenAIChatModel(endpoint.name, provider=server)
-    return OpenAIChatModel(endpoint.name, provider=OpenAIProvider(api_key=endpoint.key))
+    return OpenAIChatModel(endpoint.name, provider=OpenAIProvider(api_key=endpoint.key, http_client=client))
 
 
 def _history(instructions: str, history: Sequence[Message]) -> list[messages.ModelMessage]:
