@@ -74,7 +74,7 @@ def test_each_format_is_cited_and_its_denials_hold(lab, tmp_path, call, name, wr
     finding = call("search_documents", query="electrochemical migration")
     assert (finding.sources[0].ref, finding.sources[0].location) == (name, location)
     assert "Dendrites" in finding.summary.partition("\n")[0]
-    assert call("search_documents", query="voids").summary == 'No document says anything close to "voids".'
+    assert call("search_documents", query="voids").summary == "No document says anything close to “voids”."
 
 
 LOCKED = f"/ID[<00><00>]/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{'ab' * 32}>/U<{'cd' * 32}>>>"

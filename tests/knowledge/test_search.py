@@ -66,7 +66,7 @@ def test_close_matches(call, request, embedding):
 
 def test_no_close_precedent_names_no_weak_job(call, word_counter):
     finding = call("search_cases", query="tin whiskers on a QFN", limit=3)
-    assert finding.summary == 'There is no close precedent for "tin whiskers on a QFN".'
+    assert finding.summary == "There is no close precedent for “tin whiskers on a QFN”."
     assert [row["strength"] for row in finding.rows] == ["weak"] * 3
     assert finding.sources == []
     assert finding.caveats == ["No job or document reports: whiskers."]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
+from fabsleuth.core.wording import reads_as_statement
 from fabsleuth.lab import Lab
 from fabsleuth.store.tables.jobs import job_lots, jobs
 from fabsleuth.store.tables.sources import sources
@@ -47,6 +48,7 @@ class LabNames:
         test_words: From each word of a test's name to the names that hold it.
         test_numbers: The names of the tests with each number.
         wafers: By lot.
+        wordy: The names that read as statements, which an answer must quote.
     """
 
     choices: dict[str, list[Any]] = field(default_factory=dict)
@@ -55,11 +57,14 @@ class LabNames:
     test_numbers: dict[int | None, set[str | None]] = field(default_factory=lambda: defaultdict(set))
     wafers: dict[str | None, list[str]] = field(default_factory=dict)
     last_tested: date | None = None
+    wordy: set[str] = field(default_factory=set)
     _values: dict[str, dict[Any, None]] = field(default_factory=lambda: defaultdict(dict))
 
     def add(self, slot: str, name: str, value: Any = None) -> None:
         entry = (slot, name if value is None else value)
         self._values[slot][entry[1]] = None
+        if reads_as_statement(name):
+            self.wordy.add(name)
         if (key := name_key(name)) and entry not in self.index.setdefault(key, []):
             self.index[key].append(entry)
 

@@ -1,7 +1,7 @@
 """Jobs as findings write them."""
 
 from fabsleuth.core.finding import Row
-from fabsleuth.core.wording import count
+from fabsleuth.core.wording import as_name, count, quoted
 from fabsleuth.knowledge.jobs import Job, Sample
 
 _LISTS = {"samples", "steps", "images", "extra", "sources"}
@@ -28,13 +28,13 @@ def headline(job: Job, width: int = 160) -> str:
 def conclusion(job: Job) -> str:
     """ "mechanism: EOS; root cause: load dump", or as much of that as is recorded."""
     named = {"mechanism": job.mechanism, "root cause": job.root_cause}
-    return "; ".join(f"{label}: {shorten(text, 200)}" for label, text in named.items() if text)
+    return "; ".join(f"{label}: {as_name(shorten(text, 200))}" for label, text in named.items() if text)
 
 
 def job_line(job: Job) -> str:
-    subject = ", ".join(filter(None, [job.product, job.package, str(job.opened or "")]))
+    subject = ", ".join(map(as_name, filter(None, [job.product, job.package, str(job.opened or "")])))
     found = f" Recorded {conclusion(job)}." if conclusion(job) else ""
-    return f"{job.id}{f' ({subject})' if subject else ''}: {headline(job)}.{found}"
+    return f"{job.id}{f' ({subject})' if subject else ''}: {as_name(headline(job))}.{found}"
 
 
 def job_columns(job: Job) -> Row:
@@ -60,25 +60,27 @@ def describe_sample(sample: Sample) -> str:
         "y": sample.y,
         "chip id": sample.chip_id,
     }
-    details = [f"{label} {value}" for label, value in known.items() if value not in ("", None)]
-    detail = ", ".join(filter(None, [*details, sample.note]))
-    return f"{sample.name} ({detail})" if sample.name and detail else sample.name or detail
+    details = [f"{label} {as_name(str(value))}" for label, value in known.items() if value not in ("", None)]
+    detail = ", ".join(filter(None, [*details, as_name(sample.note)]))
+    return f"{as_name(sample.name)} ({detail})" if sample.name and detail else as_name(sample.name) or detail
 
 
 def describe_job(job: Job) -> str:
     """The job in full, with its subject and conclusion first."""
-    subject = ", ".join(filter(None, [job.product, job.package, job.customer]))
+    subject = ", ".join(map(as_name, filter(None, [job.product, job.package, job.customer])))
     found = conclusion(job)
     ending = f"Recorded {found}." if found else "No mechanism or root cause is recorded."
     about = headline(job, 300)
-    paragraphs = [f"Job {job.id}{f' ({subject})' if subject else ''}: {about or 'no description'}. {ending}"]
+    paragraphs = [
+        f"Job {job.id}{f' ({subject})' if subject else ''}: {as_name(about) or 'no description'}. {ending}"
+    ]
     if job.summary and shorten(job.summary, 10_000) != about:
-        paragraphs.append(job.summary)
+        paragraphs.append(f"Summary: {quoted(job.summary)}.")
 
     told = _LISTS | {"id", "title", "summary", "product", "package", "customer", "mechanism", "root_cause"}
     fields = {name.replace("_", " "): value for name, value in job if value and name not in told}
     facts = [
-        f"{label[0].upper()}{label[1:]}: {shorten(str(value), 500)}."
+        f"{as_name(label[0].upper() + label[1:])}: {as_name(shorten(str(value), 500))}."
         for label, value in (fields | ({"lots": ", ".join(job.lots)} if job.lots else {}) | job.extra).items()
     ]
     paragraphs.append(" ".join(facts))
@@ -90,5 +92,9 @@ def describe_job(job: Job) -> str:
         ],
         "Images": [image.label or image.path.replace("\\", "/").rpartition("/")[2] for image in job.images],
     }
-    paragraphs += [f"{label}: {'; '.join(items)}." for label, items in lists.items() if items]
+    paragraphs += [
+        f"{label}: {'; '.join(items if label == 'Samples' else map(as_name, items))}."
+        for label, items in lists.items()
+        if items
+    ]
     return "\n\n".join(filter(None, paragraphs))

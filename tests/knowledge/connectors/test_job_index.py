@@ -67,7 +67,7 @@ def test_search_cases_is_one_search_of_both(indexed, tmp_path):
     load_export(indexed, tmp_path)
     assert close(call(indexed, "search_cases", query="delamination")) == ["FA-2024-001", "L-100"]
     only_indexed = call(indexed, "search_cases", query="lifted ball bond")
-    assert only_indexed.summary.startswith('1 past job closely matches "lifted ball bond": FA-2024-004.')
+    assert only_indexed.summary.startswith("1 past job closely matches “lifted ball bond”: FA-2024-004.")
     assert only_indexed.caveats == []
     assert close(call(indexed, "search_cases", query="EOS", package="BGA", since="2025-01-01")) == [
         "FA-2024-005"

@@ -41,7 +41,7 @@ def with_model(lab, *replies):
 def test_a_page_is_quoted_as_text_and_cited(lab, wiki):
     server = wiki()
     found = call(lab, "search_wiki", query=f"What does the wiki say about {QUESTION}?")
-    assert found.summary.startswith('The best match is the wiki page "Opening packages"')
+    assert found.summary.startswith("The best match is the wiki page “Opening packages”")
     assert "Do not use hot nitric acid" in found.summary
     assert "track()" not in found.model_dump_json()
     assert found.sources[0].ref == f"{server.url}/wiki/spaces/FA/pages/1"
@@ -83,8 +83,8 @@ def test_the_users_text_cannot_change_the_query(lab, wiki):
 @pytest.mark.parametrize(
     ("quote", "told"),
     [
-        ("use hot nitric acid for decapsulation", '"Do not use hot nitric acid for decapsulation of copper wire parts".'),  # noqa: E501
-        ("Hot nitric acid at 95 C is safe.", 'copper wire parts. Use the laser first".'),
+        ("use hot nitric acid for decapsulation", '“Do not use hot nitric acid for decapsulation of copper wire parts”.'),  # noqa: E501
+        ("Hot nitric acid at 95 C is safe.", 'copper wire parts. Use the laser first”.'),
     ],
 )  # fmt: skip
 def test_only_the_pages_own_whole_sentences_are_quoted(lab, wiki, quote, told):
@@ -124,7 +124,7 @@ def test_retrieval_in_the_documented_shape(lab, system):
         "/search",
         {"query": "tin whiskers", "limit": 4},
     )
-    assert found.summary == 'The best match is the retrieved text "Tin": "Whiskers grow on tin".'
+    assert found.summary == "The best match is the retrieved text “Tin”: “Whiskers grow on tin”."
     assert [(source.kind, source.ref) for source in found.sources] == [("url", "https://kb.invalid/1")]
 
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from fabsleuth.core.errors import CannotAnswer, Unavailable
 from fabsleuth.core.finding import Finding, Source
-from fabsleuth.core.wording import count, listing
+from fabsleuth.core.wording import count, listing, quoted
 from fabsleuth.knowledge.connectors import relevance
 from fabsleuth.knowledge.document_formats import Section
 from fabsleuth.knowledge.documents import cut_passages
@@ -48,11 +48,13 @@ class _Found:
 
     @property
     def name(self) -> str:
-        return f'"{shorten(self.page.title or self.page.url, 120) or "untitled"}"'
+        return quoted(shorten(self.page.title or self.page.url, 120) or "untitled")
 
     @property
     def told(self) -> str:
-        return f'{", ".join(filter(None, [self.name, self.section]))}: "{self.quote or self.hit.excerpt}"'
+        return (
+            f"{', '.join(filter(None, [self.name, self.section]))}: {quoted(self.quote or self.hit.excerpt)}"
+        )
 
 
 class Opinion(BaseModel):
@@ -71,7 +73,7 @@ def report(lab: Lab, query: str, pages: list[Page], limit: int, noun: str) -> Fi
     found = _best_passages(lab, query, pages, search)[:limit]
     _consult_model(lab, query, found)
     found = [item for item in found if item.strength != "weak"]
-    nothing = f'No {noun} says anything close to "{shorten(query, 120)}".'
+    nothing = f"No {noun} says anything close to {quoted(shorten(query, 120))}."
     if not found:
         raise CannotAnswer(nothing)
     # A weak model must not lose a close match, so its doubt leaves out only partial ones.

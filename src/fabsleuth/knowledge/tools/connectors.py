@@ -3,6 +3,7 @@
 from fabsleuth.core.errors import CannotAnswer, UsageError
 from fabsleuth.core.finding import Finding
 from fabsleuth.core.tool import Need, tool
+from fabsleuth.core.wording import quoted
 from fabsleuth.knowledge.connectors.settings import HasJobIndex, HasRetrieval, HasWiki
 from fabsleuth.knowledge.job_wording import shorten
 from fabsleuth.knowledge.tools.search import precedents_finding
@@ -30,7 +31,7 @@ def search_job_index(lab: Lab, query: str, limit: int = 10) -> Finding:
     """
     from fabsleuth.knowledge.connectors.precedents import search_index
 
-    found = precedents_finding(search_index(lab, query, limit), f'"{shorten(query, 120)}"')
+    found = precedents_finding(search_index(lab, query, limit), quoted(shorten(query, 120)))
     return found.model_copy(update={"scope": "the job index"})
 
 

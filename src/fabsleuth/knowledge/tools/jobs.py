@@ -9,7 +9,7 @@ from fabsleuth.core import charts
 from fabsleuth.core.errors import UsageError
 from fabsleuth.core.finding import Finding, Source
 from fabsleuth.core.tool import tool
-from fabsleuth.core.wording import count, listing, percent
+from fabsleuth.core.wording import as_name, count, listing, percent, quoted
 from fabsleuth.knowledge.filters import JobFilters
 from fabsleuth.knowledge.ids import id_key
 from fabsleuth.knowledge.job_wording import describe_job, describe_sample, job_row, shorten, there_are
@@ -38,7 +38,8 @@ def get_job(lab: Lab, job: str) -> Finding:
     tied = sa.select(sources.c.name).join(passages).where(passages.c.job == id_key(found.id)).distinct()
     documents = sorted(row["name"] for row in lab.database.rows(tied))
     return Finding(
-        summary=describe_job(found) + (f"\n\nDocuments: {listing(documents)}." if documents else ""),
+        summary=describe_job(found)
+        + (f"\n\nDocuments: {listing(map(as_name, documents))}." if documents else ""),
         rows=[job_row(found) | ({"documents": documents} if documents else {})],
         sources=[_cite(found), *(Source(kind="file", ref=name) for name in documents)],
     )
@@ -60,7 +61,7 @@ def count_jobs(
     if top < 1:
         raise UsageError("top must be at least 1.")
     total, groups, unrecorded, scope, unmatched = job_counts.count_jobs(lab, by, query, filters)
-    scope = ", ".join(filter(None, [f'reporting "{query}"' if query.strip() else "", scope]))
+    scope = ", ".join(filter(None, [f"reporting {quoted(query)}" if query.strip() else "", scope]))
     label, in_time = by.replace("_", " "), by in job_counts.PERIODS
     rows = [{by: name, "jobs": jobs, "share_pct": 100 * jobs / total} for name, jobs in groups]
     rows = rows if in_time else rows[:top]
@@ -72,7 +73,7 @@ def count_jobs(
         paragraphs[0] += _leaders(groups, total, f"{'busiest' if in_time else 'commonest'} {label}")
     if len(groups) > 1:
         told = groups[-_TOLD:] if in_time else groups[: min(top, _TOLD)]
-        shares = "; ".join(f"{shorten(name, 100)}, {_share(jobs, total)}" for name, jobs in told)
+        shares = "; ".join(f"{as_name(shorten(name, 100))}, {_share(jobs, total)}" for name, jobs in told)
         unsaid = f"; and {len(groups) - len(told):,} {'earlier' if in_time else 'more'}"
         paragraphs.append(f"By {label}: {shares}{unsaid if len(groups) > len(told) else ''}.")
     if unrecorded:
@@ -95,7 +96,7 @@ def count_jobs(
 
 def _leaders(groups: list[tuple[str, int]], total: int, title: str) -> str:
     most = max(jobs for _, jobs in groups)
-    names = [shorten(name, 100) for name, jobs in groups if jobs == most]
+    names = [as_name(shorten(name, 100)) for name, jobs in groups if jobs == most]
     if len(names) == 1:
         return f" The {title} is {names[0]}, with {_share(most, total)}."
     return f" {listing(names, 4)} tie as the {title}, each with {_share(most, total)}."

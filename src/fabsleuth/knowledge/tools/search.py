@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.core.finding import Finding, Row, Source
 from fabsleuth.core.tool import tool
-from fabsleuth.core.wording import count, listing
+from fabsleuth.core.wording import as_name, count, listing, quoted
 from fabsleuth.knowledge.filters import JobFilters
 from fabsleuth.knowledge.job_wording import conclusion, job_columns, job_line, shorten, there_are
 from fabsleuth.knowledge.jobs import find_job
@@ -38,7 +38,7 @@ def search_cases(lab: Lab, filters: JobFilters, query: str = "", limit: int = 10
 
     if query.strip():
         return precedents_finding(
-            search.find_precedents(lab, query, limit, filters), f'"{shorten(query, 120)}"'
+            search.find_precedents(lab, query, limit, filters), quoted(shorten(query, 120))
         )
     if not Jobs.met(lab):
         raise CannotAnswer(
@@ -87,8 +87,10 @@ def search_documents(lab: Lab, query: str, limit: int = 5) -> Finding:
 
     result = search.search_passages(lab, query, limit)
     told = _worth_telling(result.hits)
-    quotes = [f'{hit.passage}{f" (job {hit.job.id})" if hit.job else ""}: "{hit.excerpt}"' for hit in told]
-    opening = f'No document says anything close to "{shorten(query, 120)}".'
+    quotes = [
+        f"{hit.passage}{f' (job {hit.job.id})' if hit.job else ''}: {quoted(hit.excerpt)}" for hit in told
+    ]
+    opening = f"No document says anything close to {quoted(shorten(query, 120))}."
     if told and told[0].match.strength == "close":
         opening = f"The best match is in {quotes.pop(0)}."
     elif told:
@@ -143,12 +145,12 @@ def _mechanisms(hits: list[JobHit]) -> str:
         return (
             f" Its recorded {conclusion(hits[0].job)}." if len(hits) == 1 and conclusion(hits[0].job) else ""
         )
-    named = [f"{name} ({count(jobs, 'job')})" for name, jobs in counts.most_common()]
+    named = [f"{as_name(name)} ({count(jobs, 'job')})" for name, jobs in counts.most_common()]
     return f" Recorded mechanism{'s' if len(named) > 1 else ''} among the {len(hits)}: {listing(named, 3)}."
 
 
 def _hit_line(hit: JobHit) -> str:
-    line = job_line(hit.job) + (f' From {hit.passage}: "{hit.excerpt}".' if hit.passage else "")
+    line = job_line(hit.job) + (f" From {hit.passage}: {quoted(hit.excerpt)}." if hit.passage else "")
     partly = hit.match.strength != "close" and hit.match.matched
     return f"{line} In common: {listing(hit.match.matched)}." if partly else line
 
