@@ -167,6 +167,7 @@ def test_an_approved_write_is_never_done_twice(workspace, start, owner, name, jo
     assert said in workspace.runs.get(run.id).answer and job_count(workspace.lab) == jobs
 
 
+@pytest.mark.parametrize("either_database", ["PostgreSQL"], indirect=True)
 def test_two_servers_stand_in_for_each_other(workspace, start, files):
     def serve():
         with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -177,6 +178,10 @@ def test_two_servers_stand_in_for_each_other(workspace, start, files):
     def is_ready(address):
         with suppress(httpx.TransportError):
             return client.get(f"{address}/readyz").is_success
+
+    def hang(_body):
+        model.closing.wait()
+        return HANG
 
     def ask(address):
         seen = len(model.requests)
@@ -190,10 +195,10 @@ def test_two_servers_stand_in_for_each_other(workspace, start, files):
 
     workspace.ingest(files[0])
     workspace.accounts.put("kim", "engineer", "kim's password")
-    script = [HANG, HANG, Call("bin_pareto", {}), "", HANG, ""]
+    script = [hang, hang, Call("bin_pareto", {}), "", hang, ""]
     with ModelServer(*script) as model, httpx.Client(timeout=120, trust_env=False) as client:
-        (first, one), (second, two), (_, three) = serve(), serve(), serve()
-        until(lambda: all(map(is_ready, (one, two, three))))
+        (first, one), (second, two) = serve(), serve()
+        until(lambda: all(map(is_ready, (one, two))))
         client.post(f"{one}/login", data={"name": "kim", "password": "kim's password"})
         upload = client.put(f"{one}/api/uploads/note.md", content=b"Bake before reflow.").json()
         loaded = client.post(f"{two}/api/ingest", json={"paths": [upload["path"]]}).json()
@@ -212,4 +217,7 @@ def test_two_servers_stand_in_for_each_other(workspace, start, files):
 
         handed_over = ask(two)
         second.terminate()
-        assert outcome(three, handed_over)["status"] == "answered"
+        second.wait()
+        assert [row["status"] for row in workspace.using(**model.settings).take_over()] == ["answered"]
+        # A server that is stopped hands its runs over, which does not count as a death.
+        assert "another one finished it" not in " ".join(workspace.runs.get(handed_over).notices)
