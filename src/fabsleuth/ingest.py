@@ -14,13 +14,14 @@ from fabsleuth.store.claims import Claims, path_text, text_path
 
 TABLE_KINDS = ("jobs", "datalog", "limits", "etest", "history", "changes", "genealogy", "chip_ids")
 KINDS = (*TABLE_KINDS, "document")
+MOST_FOLDER_DEPTH = 100
 
 
 def ingest(lab: Lab, paths: Sequence[Path], kind: str | None = None) -> list[Loaded]:
     """Load files and folders, after any process that loads the same. One bad file never stops the rest."""
     if kind is not None and kind not in KINDS:
         raise UsageError(f"There is no kind {kind}. Kinds: {', '.join(KINDS)}.")
-    paths = [path.expanduser().resolve() for path in paths]
+    paths = [Path(os.path.realpath(path.expanduser())) for path in paths]
     return Claims(lab.database).once(
         "load",
         {"paths": list(map(path_text, paths)), "kind": kind},
@@ -81,6 +82,13 @@ def _files(path: Path, workspace: Path) -> Iterator[Path | Loaded]:
     for folder, subfolders, names in os.walk(path, onerror=unreadable.append):
         here = Path(folder)
         subfolders[:] = sorted(name for name in subfolders if name[0] != "." and here / name != workspace)
+        if subfolders and len(here.relative_to(path).parts) >= MOST_FOLDER_DEPTH:
+            subfolders.clear()
+            yield _skipped(
+                here, f"Its folders are over {MOST_FOLDER_DEPTH} deep, the limit. Load them by name."
+            )
+        for link in (here / name for name in subfolders if (here / name).is_symlink()):
+            yield _skipped(link, "A link to a folder is not followed. Load it by name.")
         yield from (here / name for name in sorted(names) if not name.startswith((".", "~$")))
     for error in unreadable:
         yield Loaded(path=str(error.filename), kind="unknown", status="failed", message=str(error.strerror))
@@ -101,7 +109,9 @@ def _load_or_explain(lab: Lab, path: Path, kind: str | None) -> Loaded:
 
 def _load(lab: Lab, path: Path, kind: str | None) -> Loaded:
     if not path.is_file():
-        raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+        raise InputError(
+            f"{path} is not a file, or a link to one." if os.path.lexists(path) else f"{path} does not exist."
+        )
     if path.stat().st_size == 0:
         return _skipped(path, "The file is empty.")
     if kind is None and (loaded := _load_tester_file(lab, path)):

@@ -6,8 +6,10 @@ import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from pydantic import PositiveInt
 
 from fabsleuth.core.errors import InputError, UsageError
 from fabsleuth.core.settings import Section, Settings
@@ -31,11 +33,13 @@ class AccessSettings(Section):
         folders: Those, beside the workspace, whose files a model or a remote caller may name.
         hosts: The names under which a server is reached. Giving any makes every caller log in.
         upload_megabytes: The largest upload.
+        requests_per_minute: For each user, or each address that has not logged in, on each server.
     """
 
     folders: list[Path] = []
     hosts: list[str] = []
     upload_megabytes: int = 4096
+    requests_per_minute: PositiveInt = 12_000
 
 
 class _Shared:
@@ -133,12 +137,26 @@ class Lab:
 
     def file(self, name: str | Path) -> Path:
         """The path of a file or folder that a caller named, if that caller may read it."""
+        outside = UsageError(f"{name} is outside the workspace and the folders under [access].")
+        if self.is_strange_share(name):
+            raise outside
         path = Path(name).expanduser().resolve()
-        if self.readable is not None:
-            folders = self.settings.section("access", AccessSettings).folders
-            allowed = [self.root, *self.readable, *(self.root / folder for folder in folders)]
-            if not any(path.is_relative_to(place.resolve()) for place in allowed):
-                raise UsageError(f"{name} is outside the workspace and the folders under [access].")
+        if self.readable is not None and not any(
+            path.is_relative_to(place.resolve()) for place in self._places()
+        ):
+            raise outside
         if not path.exists():
             raise InputError(f"{name} does not exist.")
         return path
+
+    def is_strange_share(self, name: str | Path) -> bool:
+        """Whether it names a network share that this caller may not read. On Windows, to look is to connect."""
+        share = PureWindowsPath(name).drive.casefold()
+        if self.readable is None or not share.startswith("\\"):
+            return False
+        places = (form for place in self._places() for form in (place, place.resolve()))
+        return share not in {PureWindowsPath(place).drive.casefold() for place in places}
+
+    def _places(self) -> list[Path]:
+        folders = self.settings.section("access", AccessSettings).folders
+        return [self.root, *(self.readable or ()), *(self.root / folder for folder in folders)]

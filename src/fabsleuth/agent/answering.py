@@ -7,7 +7,7 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any, TypeVar
 
-from fabsleuth.agent.answer import write_answer, write_proposal
+from fabsleuth.agent.answer import escape, write_answer, write_proposal
 from fabsleuth.agent.executor import AgentSettings, Call, Executor, State
 from fabsleuth.agent.link import link
 from fabsleuth.agent.opening import Opening, open_question
@@ -183,7 +183,9 @@ def _answer(executor: Executor) -> None:
             write_answer(executor, opening, worded)
     except NeedsReview as waiting:
         run.status, run.ticket = "needs_review", waiting.ticket.id
-        run.answer = f"{waiting.finding.summary}\n\nDecide with `fabsleuth review resolve {run.ticket}`."
+        run.answer = (
+            f"{escape(waiting.finding.summary)}\n\nDecide with `fabsleuth review resolve {run.ticket}`."
+        )
     except claims.Interrupted:
         # It failed here, but the stored run is no longer this process's to change.
         run.status = "failed"
