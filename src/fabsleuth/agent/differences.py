@@ -84,7 +84,7 @@ def _row_changes(old: list[Row], new: list[Row]) -> Iterator[Change]:
 
 
 def _without(rows: list[Row], others: list[Row]) -> list[Row]:
-    """The rows with no twin among the others, so that a new order is no change even where rows have no names."""
+    """The rows with no twin among the others, so that a new order is no change even in unnamed rows."""
     twins, left = Counter(json.dumps(row, sort_keys=True) for row in others), []
     for row in rows:
         twins[text := json.dumps(row, sort_keys=True)] -= 1
