@@ -83,7 +83,7 @@ def _work(name, root, files, kill_at=None, delay=0.0, largest_file=None):
 
 
 class Trials:
-    """One scenario's state before its work and after a clean run, and trials that are checked against them."""
+    """A scenario's state before its work and after a clean run, and trials checked against the two."""
 
     def __init__(self, name, folder, place=None):
         self.name, self._folder, self.root = name, folder, place or folder / "trial"

@@ -6,7 +6,9 @@ from fabsleuth import Workspace
 from fabsleuth.testdata.selection import everything
 from tests.store import crashes, holdings, scenarios
 
-_COUNTS = "SELECT file, count(DISTINCT part_id) AS parts, count(test_id) AS results FROM parts LEFT JOIN results USING (part_id) GROUP BY 1"
+_COUNTS = """
+    SELECT file, count(DISTINCT part_id) AS parts, count(test_id) AS results
+    FROM parts LEFT JOIN results USING (part_id) GROUP BY 1"""
 
 
 def _load(root, paths):
@@ -50,7 +52,7 @@ def race(folder, rng, lots):
         done.touch()
         seen, backups = (crashes.outcome(*other) for other in others)
 
-    assert not (others := [file for file in outcomes if file[1] not in ("added", "unchanged")]), others
+    assert {status for _, status, _ in outcomes} <= {"added", "unchanged"}, outcomes
     assert sorted(path for path, status, _ in outcomes if status == "added") == sorted(map(str, paths))
     with Workspace(folder / "clean") as clean, Workspace(root) as raced:
         clean.ingest(files)

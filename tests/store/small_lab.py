@@ -36,7 +36,8 @@ tool = "yield_summary"
 tool = "bin_pareto"
 """
 TABLES = {
-    "bench.csv": "Lot,Wafer,X,Y,Hard Bin,IDD\nC3,1,1,1,1,0.5\nC3,1,1,2,1,0.75\nC3,1,1,3,4,2.5\nC3,1,1,4,1,0.25\n",
+    "bench.csv": "Lot,Wafer,X,Y,Hard Bin,IDD\n"
+    "C3,1,1,1,1,0.5\nC3,1,1,2,1,0.75\nC3,1,1,3,4,2.5\nC3,1,1,4,1,0.25\n",
     "etest.csv": "Lot,Wafer,Site,VTH\nA1,1,1,0.5\nA1,1,2,0.75\n",
     "history.csv": "Lot,Step,Tool\nA1,Etch,ETCH-7\nB2,Etch,ETCH-9\n",
     "limits.csv": "Test,Low,High\nIDD,0,1\n",
@@ -142,7 +143,7 @@ def store():
         with Workspace(root) as workspace:
             fill(workspace, folder / "files")
         with closing(sqlite3.connect(root / "fabsleuth.db", isolation_level=None)) as database:
-            columns = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
+            columns = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c"
             for table, column in database.execute(columns).fetchall():
                 update = (
                     f'UPDATE {table} SET "{column}" = replace("{column}", ?1, ?2) WHERE instr("{column}", ?1)'

@@ -85,7 +85,7 @@ def test_an_open_workspace_serves_another_ones_backup_though_ids_and_names_clash
     workspace.workflows.add(small_lab.WORKFLOW, "later_flow", by="bo")
     before = holdings.by_file(workspace), holdings.answers(workspace)
     with Workspace(workspace.lab.root) as other:
-        with pytest.raises(UsageError, match="holds data.*--replace"):
+        with pytest.raises(UsageError, match=r"holds data.*--replace"):
             other.restore(saved)
         assert holdings.by_file(workspace) == before[0]
         kept = other.restore(saved, replace=True).replaced
@@ -189,7 +189,7 @@ def test_a_faulty_backup_changes_nothing(saved, workspace, tmp_path, change, mes
 
 def test_a_cut_backup_is_refused(saved, workspace, tmp_path):
     (tmp_path / "cut.zip").write_bytes(saved.read_bytes()[:-100])
-    with pytest.raises(InputError, match="cut.zip is damaged or is no backup"):
+    with pytest.raises(InputError, match=r"cut\.zip is damaged or is no backup"):
         workspace.restore(tmp_path / "cut.zip")
 
 

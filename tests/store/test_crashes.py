@@ -3,13 +3,15 @@
 import os
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from fabsleuth import Workspace
 from fabsleuth.store import disk, leftovers
 from fabsleuth.store.database import FORMAT_VERSION
-from tests.stdf_records import load
+from fabsleuth.testdata.tabular import publishing
+from tests.stdf_records import load, query
 from tests.store import crashes, holdings, races, scenarios, small_lab
 
 
@@ -50,7 +52,8 @@ def test_what_may_be_in_use_is_swept_only_after_its_time_of_grace(tmp_path, monk
         before = small_lab.files_in(tmp_path).keys()
 
         def gone_after(hours):
-            monkeypatch.setattr(time, "time", lambda start=time.time(): start + hours * 3600)
+            later = time.time() + hours * 3600
+            monkeypatch.setattr(time, "time", lambda: later)
             leftovers.sweep(tmp_path, workspace.lab.database)
             monkeypatch.undo()
             return sorted(path.parent.name for path in before - small_lab.files_in(tmp_path).keys())
@@ -60,3 +63,19 @@ def test_what_may_be_in_use_is_swept_only_after_its_time_of_grace(tmp_path, monk
         assert gone_after(2) == ["artifacts", "results"]
         assert gone_after(0) == ["artifacts", "results"]
         assert gone_after(2) == ["artifacts", "parts", "results", "results", "text"]
+
+
+def test_a_table_that_another_process_loads_meanwhile_by_other_limits_counts_once(tmp_path, monkeypatch):
+    small_lab.write_tables(tmp_path)
+    publish, threads = publishing.publish, ThreadPoolExecutor(1)
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        wait([threads.submit(workspace.ingest, tmp_path / "limits.csv", tmp_path / "bench.csv")], 0.5)
+        return publish(*arguments)
+
+    monkeypatch.setattr(publishing, "publish", overtaken)
+    with Workspace(tmp_path / "lab") as workspace:
+        with threads:
+            workspace.ingest(tmp_path / "bench.csv")
+        assert query(workspace.lab, "SELECT count(*), max(high) FROM results") == [(4, 1)]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import sqlalchemy as sa
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from fabsleuth.store.artifacts import is_partial
 from fabsleuth.store.database import Database
@@ -60,7 +60,8 @@ def sweep(root: Path, database: Database) -> None:
     last = root / _LAST_SWEEP
     if last.exists() and last.stat().st_mtime > time.time() - GRACE_SECONDS:
         return
-    with suppress(Timeout), files_lock(root, wait=0):
+    # Timeout is an OSError. A full disk must not make a load fail here.
+    with suppress(OSError), files_lock(root, wait=0):
         present = [name for folder in _WRITTEN_TO for name in files_under(root, folder)]
         with database.read() as connection:
             unnamed = set(filter(needs_a_name, present)) - named_files(connection)

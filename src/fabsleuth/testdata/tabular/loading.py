@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 import xxhash
+from filelock import FileLock
 from numpy.typing import NDArray
 
 from fabsleuth.core.errors import InputError
@@ -66,7 +67,8 @@ def load(lab: Lab, path: Path, tables: list[Table], kind: str) -> Loaded:
         return _outcome(path, kind, "skipped", "It has a header and no rows.")
     notes = [*(describe(name, table) for name, table in context.items()), *dict.fromkeys(notes)]
     if logs:
-        loaded = _load_log(lab, path, digest, joined(logs), context, notes)
+        with _turn(lab):
+            loaded = _load_log(lab, path, digest, joined(logs), context, notes)
     else:
         loaded = _load_context(lab, path, kind, digest, context, notes)
     if "limits" in context and (judged := rejudge(lab)):
@@ -77,22 +79,28 @@ def load(lab: Lab, path: Path, tables: list[Table], kind: str) -> Loaded:
 
 def rejudge(lab: Lab) -> int:
     """Write again each datalog whose limits have changed, and say how many there were."""
-    limits, stale = Limits(lab), []
-    with lab.database.read() as connection:
-        for source_id, path, _, record in connection.execute(_KEPT_LOGS).all():
-            mine = context_tables.c.source_id == source_id
-            [tests] = store.stored_tables(connection, mine, context_tables.c.kind == TESTS)
-            if (
-                publishing.digest_of(publishing.resolved(limits, tests, record["programs"]))
-                != record["limits"]
-            ):
-                stale.append((source_id, Path(path), record))
-    for done, (source_id, path, record) in enumerate(stale):
-        lab.progress("Applying limits", done, len(stale))
+    with _turn(lab):
+        limits, stale = Limits(lab), []
         with lab.database.read() as connection:
-            log = publishing.kept_log(connection, source_id)
-        publishing.publish(lab, path, log, limits, record, _Succession([source_id], []))
+            for source_id, path, _, record in connection.execute(_KEPT_LOGS).all():
+                mine = context_tables.c.source_id == source_id
+                [tests] = store.stored_tables(connection, mine, context_tables.c.kind == TESTS)
+                if (
+                    publishing.digest_of(publishing.resolved(limits, tests, record["programs"]))
+                    != record["limits"]
+                ):
+                    stale.append((source_id, Path(path), record))
+        for done, (source_id, path, record) in enumerate(stale):
+            lab.progress("Applying limits", done, len(stale))
+            with lab.database.read() as connection:
+                log = publishing.kept_log(connection, source_id)
+            publishing.publish(lab, path, log, limits, record, _Succession([source_id], []))
     return len(stale)
+
+
+def _turn(lab: Lab) -> FileLock:
+    """Logs are compared with the loaded ones outside the database's lock, so one is written at a time."""
+    return FileLock(lab.root / ".tables.lock")
 
 
 class _Succession:
@@ -188,6 +196,8 @@ def _load_log(
 ) -> Loaded:
     places, corrected, news = set(reexports.places(log.parts)[0]), [], []
     with lab.database.read() as connection:
+        if name := _already_as(connection, path, digest, "datalog"):
+            return _outcome(path, "datalog", "unchanged", f"Already loaded as {name}.")
         older = _read_otherwise(connection, digest)
         for source_id, other_path, name, record in connection.execute(_KEPT_LOGS).all():
             if source_id in older or places.isdisjoint(record["places"]):
