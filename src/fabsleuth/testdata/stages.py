@@ -19,6 +19,7 @@ from fabsleuth.testdata.names import lot_key
 from fabsleuth.testdata.parametric import columns_of
 from fabsleuth.testdata.scope import Scope
 from fabsleuth.testdata.selection import Selection, select
+from fabsleuth.testdata.stats.ranks import rank_of
 from fabsleuth.testdata.stats.screening import Floats, benjamini_hochberg
 
 if TYPE_CHECKING:
@@ -170,15 +171,13 @@ class Paired:
         return pairs
 
     def agreement(self, sort_column: int, final_column: int) -> Row | None:
-        from scipy.stats import rankdata
-
         both = np.column_stack([self.at_sort[:, sort_column], self.at_final[:, final_column]])
         both = both[np.isfinite(both).all(axis=1)]
         if len(both) < FEWEST_UNITS or not np.ptp(both, axis=0).all():
             return None
         return self.final_tests[final_column] | {
             "units": len(both),
-            "rho": float(np.corrcoef(rankdata(both, axis=0).T)[0, 1]),
+            "rho": float(np.corrcoef(rank_of(both).T)[0, 1]),
             "sort_median": float(np.median(both[:, 0])),
             "final_median": float(np.median(both[:, 1])),
             "median_shift": float(np.median(both[:, 1] - both[:, 0])),
@@ -187,7 +186,6 @@ class Paired:
     def warnings(self) -> list[Row]:
         """How each sort test differs in the units that later failed, within their wafers; best first."""
         from scipy.special import stdtr
-        from scipy.stats import rankdata
 
         from fabsleuth.testdata.etest.medians import column_medians
 
@@ -195,7 +193,7 @@ class Paired:
             return []
         # A missing reading takes the test's median, which argues for no difference.
         filled = np.nan_to_num(np.where(np.isnan(self.at_sort), column_medians(self.at_sort), self.at_sort))
-        columns = np.column_stack([self.failed, rankdata(filled, axis=0)])
+        columns = np.column_stack([self.failed, rank_of(filled)])
         sums = np.zeros((self.wafer.max() + 1, columns.shape[1]))
         np.add.at(sums, self.wafer, columns)
         columns -= (sums / np.bincount(self.wafer)[:, None])[self.wafer]

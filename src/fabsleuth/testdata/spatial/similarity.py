@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import pdist
-from scipy.stats import chi2
+from scipy.special import chdtri
 
 from fabsleuth.testdata.spatial.maps import Floats, Integers, WaferMap
 
@@ -76,6 +76,6 @@ def _split(profiles: Profiles, alpha: float) -> Integers:
     scaled = 2 * np.sqrt(dies + 0.5) * np.arcsin(np.sqrt((profiles.rates * dies + 0.375) / (dies + 0.75)))
     squares = pdist(scaled, "sqeuclidean")
     # Among a few wafers, the closest quarter of pairs may already span two groups.
-    spread = np.quantile(squares, 0.25) / (2 * chi2.ppf(0.25, features)) if wafers >= ENOUGH_FOR_SPREAD else 1
-    reach = max(1, spread) * (chi2.isf(alpha / wafers / 10, features) + features)
+    spread = np.quantile(squares, 0.25) / (2 * chdtri(features, 0.75)) if wafers >= ENOUGH_FOR_SPREAD else 1
+    reach = max(1, spread) * (chdtri(features, alpha / wafers / 10) + features)
     return np.asarray(fcluster(linkage(squares, "average"), reach, "distance"))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fabsleuth.testdata.stats.ranks import mann_whitney
 from fabsleuth.testdata.stats.screening import Flags, Floats
 
 _ENOUGH_ORDERS = 2000
@@ -28,8 +29,6 @@ class Difference:
 
 def unpaired(first: Floats, second: Floats, percentages: bool = False) -> Difference:
     """Compare independent values, at least three in all."""
-    from scipy.stats import mannwhitneyu
-
     sizes = len(first), len(second)
     if min(sizes) < 3:
         return _few_against_many(first, second, percentages)
@@ -37,7 +36,7 @@ def unpaired(first: Floats, second: Floats, percentages: bool = False) -> Differ
     if math.comb(sum(sizes), min(*sizes, 20)) < _ENOUGH_ORDERS:
         return welch
     typical = float(np.median(first) - np.median(second))
-    return Difference(_or_one(mannwhitneyu(first, second).pvalue), "Mann-Whitney test", typical, welch.margin)
+    return Difference(_or_one(mann_whitney(first, second)), "Mann-Whitney test", typical, welch.margin)
 
 
 def _few_against_many(first: Floats, second: Floats, percentages: bool) -> Difference:

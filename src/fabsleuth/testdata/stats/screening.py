@@ -12,6 +12,8 @@ from typing import Literal, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fabsleuth.testdata.stats.ranks import mann_whitney, rank_of
+
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Unit = Literal["between lots", "within lots"]
@@ -171,17 +173,14 @@ def _pearson(x: Floats, y: Floats) -> float:
 
 def _ranks_within(values: Floats, codes: NDArray[np.intp]) -> Floats:
     """Each value's rank in its own lot, centred on 0 and scaled by the lot's size."""
-    from scipy.stats import rankdata
-
     sizes = np.bincount(codes)
-    ranks = rankdata(codes * (len(values) + 1) + rankdata(values)) - (sizes.cumsum() - sizes)[codes]
+    ranks = rank_of(codes * (len(values) + 1) + rank_of(values)) - (sizes.cumsum() - sizes)[codes]
     scaled: Floats = ranks / (sizes[codes] + 1) - 0.5
     return scaled
 
 
 def _associations(name: str, x: Floats, y: Floats, codes: NDArray[np.intp]) -> list[Association]:
     from scipy.special import gammaln, stdtr
-    from scipy.stats import rankdata
 
     def test(a: Floats, b: Floats, freedom: int, unit: Unit, orders: float) -> list[Association]:
         if freedom < _FEWEST_PAIRS - 2 or np.ptp(a) == 0 or np.ptp(b) == 0:
@@ -194,7 +193,7 @@ def _associations(name: str, x: Floats, y: Floats, codes: NDArray[np.intp]) -> l
     if len(x) < _FEWEST_PAIRS:
         return []
     sizes = np.bincount(codes)
-    between = rankdata(group_medians(x, codes)), rankdata(group_medians(y, codes))
+    between = rank_of(group_medians(x, codes)), rank_of(group_medians(y, codes))
     shared = sizes[codes] > 1
     within = _ranks_within(x, codes)[shared], _ranks_within(y, codes)[shared]
     return [
@@ -207,7 +206,6 @@ def _contrasts(
     y: Floats, members: Flags, codes: NDArray[np.intp], side: str
 ) -> list[tuple[float, int, int, Unit, float]]:
     from scipy.special import ndtr
-    from scipy.stats import mannwhitneyu
 
     sizes, hits = np.bincount(codes), np.bincount(codes, members)
     tests: list[tuple[float, int, int, Unit, float]] = []
@@ -216,9 +214,7 @@ def _contrasts(
     outside = hits < sizes / 2
     if inside.any() and outside.any():
         a, b = levels[inside], levels[outside]
-        exact = len(levels) <= 40 and len(np.unique(levels)) == len(levels)
-        method = "exact" if exact else "asymptotic"
-        p = mannwhitneyu(a, b, alternative=side, method=method).pvalue
+        p = mann_whitney(a, b, side, exact_up_to=40)
         tests.append((float(np.median(a) - np.median(b)), len(a), len(b), "between lots", float(p)))
 
     split = ((hits > 0) & (hits < sizes))[codes]

@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from fabsleuth.testdata.stats.ranks import rank_of
 from fabsleuth.testdata.stats.screening import Floats
 
 FEWEST_POINTS = 5
@@ -90,12 +91,11 @@ def levels(values: Floats, steps: list[int]) -> Floats:
 def order_scores(columns: Floats) -> Floats:
     """For each column, a bound on the chance of its clearest drift or step, for screening many series."""
     from scipy.special import ndtr, stdtr
-    from scipy.stats import rankdata
 
     size = len(columns)
     varies = np.ptp(columns, axis=0) > 1e-9 * np.abs(columns[0])
     bounds = []
-    for ranked, scaled in ((True, rankdata(columns, axis=0)), (False, columns)):
+    for ranked, scaled in ((True, rank_of(columns)), (False, columns)):
         centred = scaled - scaled.mean(axis=0)
         spread = np.where(varies, np.linalg.norm(centred, axis=0), np.inf)
         for score, looks in zip(_scores(centred.T), (1, len(_splits(size))), strict=True):
