@@ -3,7 +3,7 @@ FROM python:3.12-slim AS build
 COPY pyproject.toml requirements.lock README.md /source/
 COPY src /source/src
 RUN python -m venv /opt/fabsleuth \
-    && /opt/fabsleuth/bin/pip install --no-cache-dir -c /source/requirements.lock /source
+    && /opt/fabsleuth/bin/pip install --no-cache-dir -c /source/requirements.lock "/source[postgresql,trino]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/fabsleuth /opt/fabsleuth

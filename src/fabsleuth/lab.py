@@ -150,7 +150,7 @@ class Lab:
         return path
 
     def is_strange_share(self, name: str | Path) -> bool:
-        """Whether it names a network share that this caller may not read. On Windows, to look is to connect."""
+        """Whether it names a network share closed to this caller. On Windows, to look is to connect."""
         share = PureWindowsPath(name).drive.casefold()
         if self.readable is None or not share.startswith("\\"):
             return False
