@@ -210,6 +210,7 @@ def _usual(text: str) -> str:
 
 
 def _with_wafer_spellings(text: str) -> str:
-    if "-W" not in text:
+    wafer = r"(\w+)-(W0?(\d+))"
+    if not all(re.fullmatch(wafer, option) for option in text.split("|")):
         return text
-    return re.sub(r"(\w+)-(W0?(\d+))(?=$|\|)", r"\g<0>|\1/\3|wafer \3|\2", text)
+    return re.sub(wafer, r"\g<0>|\1/\3|wafer \3|\2", text)

@@ -83,7 +83,8 @@ def _job_names(rng: np.random.Generator, truth: Truth, spellings: dict[str, str]
 
 
 def _draw_images(rng: np.random.Generator, folder: Path, images: dict[str, list[Any]]) -> dict[str, str]:
-    names, shares = {}, {}
+    names: dict[str, str] = {}
+    shares: dict[str, float] = {}
     unused, *serials = 1000 + rng.choice(9000, len(images) + 1, replace=False)
     for (name, (joint, least, most)), serial in zip(images.items(), serials, strict=True):
         path = folder / f"{joint}_{serial}.png"
