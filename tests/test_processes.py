@@ -154,8 +154,8 @@ def test_a_stalled_run_is_taken_over_and_cannot_overwrite_the_answer(workspace, 
     ("owner", "name", "jobs", "said"),
     [
         ("fabsleuth.store.runs:Runs", "claim_decided", 1, "FS-"),
-        ("fabsleuth.store.runs:Runs", "save", 0, "not done again"),
-        ("fabsleuth.knowledge.index", "catch_up", 1, "not done again"),
+        ("fabsleuth.store.runs:Runs", "store_state", 1, "FS-"),
+        ("fabsleuth.knowledge.index", "catch_up", 1, "its change is on record"),
         ("fabsleuth.store.runs:Runs", "add_step", 1, "FS-"),
     ],
 )

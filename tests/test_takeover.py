@@ -79,7 +79,7 @@ def test_an_approved_write_that_was_interrupted_is_not_done_again(workspace, mon
         patch.setattr(job_recording.index, "catch_up", die)
         workspace.resolve(run.ticket, "approve", by="Kim")
     workspace.take_over()
-    assert "not done again" in workspace.runs.get(run.id).answer
+    assert "its change is on record" in workspace.runs.get(run.id).answer
     assert job_count(workspace.lab) == 1
 
 

@@ -4,11 +4,15 @@ import os
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
 from fabsleuth import Workspace
+from fabsleuth.core.tool import find_tool
 from fabsleuth.store import disk, leftovers
+from fabsleuth.store.claims import Interrupted
 from fabsleuth.store.database import FORMAT_VERSION
 from fabsleuth.testdata.tabular import publishing
 from tests.stdf_records import load, query
@@ -79,3 +83,28 @@ def test_a_table_that_another_process_loads_meanwhile_by_other_limits_counts_onc
         with threads:
             workspace.ingest(tmp_path / "bench.csv")
         assert query(workspace.lab, "SELECT count(*), max(high) FROM results") == [(4, 1)]
+
+
+WRITES = {
+    "open_job": {"summary": "Pin 4 is open"},
+    "add_sample": {"job": "J-1", "sample": "S1"},
+    "record_finding": {"job": "J-1", "finding": "A crack"},
+}
+
+
+def test_each_writing_tool_makes_its_change_in_its_first_transaction(tmp_path):
+    """The executor takes that transaction for the change, to make it exactly once across a kill."""
+    with Workspace(small_lab.unpack(FORMAT_VERSION, tmp_path)) as workspace:
+        assert {tool.name for tool in workspace.tools() if tool.writes} == WRITES.keys()
+        for name, arguments in WRITES.items():
+            before, begun = holdings.answers(workspace)["recorded"], []
+
+            def stop_the_second(_connection, begun=begun):
+                begun.append(True)
+                if len(begun) > 1:
+                    raise Interrupted
+
+            lab = replace(workspace.lab, database=workspace.lab.database.guarded(stop_the_second))
+            with suppress(Interrupted):
+                find_tool(name).call(lab, arguments)
+            assert len(holdings.answers(workspace)["recorded"]) == len(before) + 1

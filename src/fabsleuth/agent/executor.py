@@ -10,6 +10,7 @@ from contextvars import copy_context
 from dataclasses import replace
 from typing import Any
 
+import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from fabsleuth.agent.linked import Linked
@@ -28,7 +29,7 @@ from fabsleuth.monitoring.monitor import Span, said
 from fabsleuth.monitoring.redaction import without_secrets
 from fabsleuth.monitoring.usage import Spent
 from fabsleuth.store.reviews import NeedsReview
-from fabsleuth.store.runs import Runs
+from fabsleuth.store.runs import Runs, Unstored
 
 
 class AgentSettings(Section):
@@ -242,18 +243,34 @@ class Executor:
         if ticket.decision == "reject":
             note = f" {ticket.note}" if ticket.note else ""
             return Finding(summary=f"{ticket.decided_by} declined {call.tool}, so nothing was changed.{note}")
-        if ticket.id in self.state.begun:
+        return self._written_once(declared, call, ticket.id)
+
+    def _written_once(self, declared: Tool, call: Call, ticket: int) -> Finding:
+        """Our tools make their change in their first transaction. A plug-in's may write anywhere."""
+        atomic, reached = declared.function.__module__.startswith("fabsleuth."), False
+        if ticket in self.state.begun:
+            doubt = "it was interrupted, so it is not done again. Check whether its change is on record."
             return Finding(
-                summary=f"{call.tool} was approved and started, but was interrupted, so it is not done "
-                "again. Check whether its change is on record."
+                summary=f"{call.tool} was approved, and {'its change is on record.' if atomic else doubt}"
             )
-        self.state.begun.append(ticket.id)
-        self.save()
+
+        def note(connection: sa.Connection) -> None:
+            nonlocal reached
+            reached = True
+            self.runs.store_state(connection, self.run.id, self.state.model_dump(mode="json"))
+
+        self.state.begun.append(ticket)
+        if not atomic:
+            self.save()
         try:
-            return self._guarded(declared, call)
-        except (UsageError, CannotAnswer):
+            return self._guarded(declared, call, replace(self.lab, database=self.lab.database.guarded(note)))
+        except FabsleuthError as error:
+            if atomic and reached and isinstance(error, Unavailable):
+                # Whoever carries the run on reads from the stored state whether the change was made.
+                raise Unstored(str(error)) from error
             # A refusal changed nothing.
-            self.state.begun.remove(ticket.id)
+            if (atomic and not reached) or isinstance(error, UsageError | CannotAnswer):
+                self.state.begun.remove(ticket)
             raise
 
     def _in_time(self, declared: Tool, call: Call) -> Finding:
@@ -262,7 +279,7 @@ class Executor:
 
         def work() -> None:
             try:
-                result.set_result(self._guarded(declared, call))
+                result.set_result(self._guarded(declared, call, self.lab))
             except BaseException as error:
                 result.set_exception(error)
 
@@ -272,9 +289,9 @@ class Executor:
         except TimeoutError:
             raise _Broken(f"The tool {call.tool} took over {self.settings.tool_seconds:g} s.") from None
 
-    def _guarded(self, declared: Tool, call: Call) -> Finding:
+    def _guarded(self, declared: Tool, call: Call, lab: Lab) -> Finding:
         try:
-            return declared.call(self.lab, call.arguments)
+            return declared.call(lab, call.arguments)
         except (FabsleuthError, NeedsReview):
             raise
         except Exception as error:

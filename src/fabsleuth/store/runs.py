@@ -50,6 +50,10 @@ class Runs:
             )
             connection.execute(_PROGRESS, run.model_dump(include={"usage", "notices"}) | {"run": run.id})
 
+    def store_state(self, connection: sa.Connection, run_id: str, state: dict[str, Any]) -> None:
+        """As part of another transaction, so that the state says whether that one happened."""
+        connection.execute(_PROGRESS, {"run": run_id, "state": state})
+
     def find(self, run_id: str) -> Run | None:
         found = self._listed(runs.c.id == run_id, 1)
         return Run(**found[0], evidence=self._trace(run_id, run_steps.c.evidence)) if found else None
