@@ -107,9 +107,8 @@ def print_evaluation(done: Evaluation) -> None:
     )
     if done.judge:
         kappa = "undefined" if done.judge.kappa is None else f"{done.judge.kappa:.2f}"
-        say(
-            f"The judge agrees with {done.judge.agreed_pct:.1f} % of {done.judge.judged} scores; kappa {kappa}."
-        )
+        agreed = f"{done.judge.agreed_pct:.1f} % of {done.judge.judged}"
+        say(f"The judge agrees with {agreed} objective scores; kappa {kappa}.")
     for notice in done.notices:
         say(notice, aside=True, fg="yellow")
     say(f"Wrote {done.report} and {done.csv.name}", aside=True)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from fabsleuth.core.run import Run, Step
 from fabsleuth.core.tool import all_tools
 from fabsleuth.evaluation.cases import Case
-from fabsleuth.evaluation.scoring import Answer, Score, holds, lacking
+from fabsleuth.evaluation.scoring import Answer, holds, lacking
 
 COMPONENTS = ("link", "routing", "tool", "retrieval", "wording")
 
@@ -19,38 +19,34 @@ def outage(run: Run, steps: Sequence[Step]) -> str:
     return next((step.error or "" for step in steps if step.details.get("outage")), "")
 
 
-def component(case: Case, answer: Answer, scored: Score) -> str:
+def component(case: Case, answer: Answer) -> str:
     """Of an outside agent, only what it saw is known, so its misses are routing, tool or wording."""
     if answer.run is None:
         if not answer.observations and case.answerable:
             return "routing"
         return "tool" if lacking(case, "\n".join(answer.observations)) else "wording"
 
-    evidence = answer.run.evidence
-    used = {item.tool for item in evidence}
-    tried = used | {step.title.partition("(")[0] for step in answer.steps if step.kind == "tool"}
-    found = "\n".join(item.finding.summary for item in evidence)
-    on_course = not case.tools or bool(used & set(case.tools))
-    if case.answerable and not answer.refused and on_course and evidence and not lacking(case, found):
-        return "wording"
-    if _misread(case, answer):
-        return "link"
-    if not case.answerable or not tried or (case.tools and not tried & set(case.tools)):
-        return "routing"
-    if not answer.refused and not lacking(case, "\n".join(answer.observations)) and not scored.anywhere:
-        return "wording"
-    return "retrieval" if any(map(_retrieves, tried & set(case.tools) or tried)) else "tool"
-
-
-def _misread(case: Case, answer: Answer) -> bool:
-    """A name or condition was not understood, or an identifier in the question was passed over."""
+    calls = [step.title for step in answer.steps if step.kind in ("tool", "review")]
+    tried = answer.tools | {call.partition("(")[0] for call in calls}
     linked = next((step.details for step in answer.steps if step.kind == "link"), {})
-    if case.answerable and (linked.get("unknown") or linked.get("unread")):
-        return True
-    calls = [step.title for step in answer.steps if step.kind == "tool"]
-    taken = json.dumps([linked.get("slots"), linked.get("unknown"), calls], ensure_ascii=False)
-    identifiers = re.findall(r"\b[A-Za-z]+-?\d{3,}\b", case.question)
-    return any(not holds(taken, name) for name in identifiers)
+    identifiers = re.findall(r"\b[A-Za-z]+-?\d{3,}(?:-\d+)*\b", case.question)
+    unread = [name for name in identifiers if not holds(json.dumps([linked, calls]), name)]
+    on_course = bool(answer.tools) and (not case.tools or bool(answer.tools & set(case.tools)))
+    summaries = "\n".join(item.finding.summary for item in answer.run.evidence) or answer.text
+    was_found = case.answerable and on_course and not lacking(case, summaries)
+
+    if was_found and not answer.refused:
+        return "wording"
+    # A refusal with the answer in hand comes of a condition that could not be read.
+    if unread or was_found or (case.answerable and answer.refused and linked.get("unknown")):
+        return "link"
+    unplaced = any(step.kind == "route" and step.title.endswith("?") for step in answer.steps)
+    dropped = any(not holds(" ".join(calls), name) for name in identifiers)
+    if not case.answerable or not tried & set(case.tools or tried) or dropped:
+        return "routing"
+    if unplaced and not answer.usage.model_calls:
+        return "routing"
+    return "retrieval" if any(map(_retrieves, tried & set(case.tools) or tried)) else "tool"
 
 
 def _retrieves(name: str) -> bool:

@@ -3,11 +3,12 @@
 import copy
 import os
 import shutil
+import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 
@@ -15,7 +16,8 @@ from fabsleuth.core import versions
 from fabsleuth.core.settings import Settings
 from fabsleuth.knowledge import indexing
 from fabsleuth.lab import AccessSettings, Lab
-from fabsleuth.store import backup, leftovers
+from fabsleuth.store import backup, leftovers, sqlite
+from fabsleuth.store.database import Database
 from fabsleuth.store.tables.inspections import inspections
 from fabsleuth.store.tables.workflows import lessons
 from fabsleuth.workspace import Workspace
@@ -34,9 +36,7 @@ def copy_of(workspace: Workspace, within: Path) -> Iterator[Workspace]:
     lab = workspace.lab
     with _folder(within) as root:
         with leftovers.files_lock(lab.root):
-            with lab.database.read() as connection:
-                named = backup.snapshot(connection, root)
-            for name in named:
+            for name in _copy_database(lab.database, root):
                 _link(lab.root / name, root / name)
         _copy_files(lab.root, root, (*_STEERING, *_VOCABULARY))
         index = indexing.index_folder(lab)
@@ -80,6 +80,18 @@ def _folder(within: Path) -> Iterator[Path]:
         yield Path(name).resolve()
 
 
+def _copy_database(database: Database, root: Path) -> set[str]:
+    """Returns the files that the copy names."""
+    if database.shared:
+        with database.read() as connection:
+            return backup.snapshot(connection, root)
+    # Page by page is many times as fast as row by row, and a grid makes a copy for each arm.
+    with database.read() as connection, closing(sqlite3.connect(root / sqlite.FILE_NAME)) as target:
+        named = leftovers.named_files(connection)
+        cast(sqlite3.Connection, connection.connection.driver_connection).backup(target)
+    return named
+
+
 def _copy_files(source: Path, target: Path, patterns: tuple[str, ...]) -> None:
     for file in (file for pattern in patterns for file in source.glob(pattern)):
         if file.is_file() and not file.name.startswith(".") and file.name != "fabsleuth.toml":
@@ -103,7 +115,7 @@ def _moved(settings: Settings, root: Path, without: tuple[str, ...]) -> Settings
     def anchored(key: str, value: Any) -> Any:
         if isinstance(value, dict):
             return {name: anchored(name, item) for name, item in value.items()}
-        is_path = key in _PATH_KEYS and isinstance(value, str) and os.path.exists(settings.workspace / value)
+        is_path = key in _PATH_KEYS and isinstance(value, str) and (settings.workspace / value).exists()
         return str(settings.workspace / value) if is_path else value
 
     tables = {name: anchored(name, value) for name, value in settings if isinstance(value, dict)}

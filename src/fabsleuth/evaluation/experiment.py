@@ -134,7 +134,7 @@ def evaluate(
 
 @dataclass
 class _Candidate:
-    """fabsleuth in one arm. It answers in a copy, which is made anew whenever something else must be hidden."""
+    """fabsleuth in one arm. It answers in a copy, made anew whenever something else must be hidden."""
 
     base: Workspace
     arm: Variant

@@ -130,7 +130,7 @@ def variants(settings: Settings, vary: Sequence[str]) -> tuple[list[Variant], li
         arms.append(arm)
 
     notes = [
-        f"{name} changes nothing here: it needs a model, and the planner {listing(axis.planners, joiner='or')}."
+        f"{name} changes nothing without a model and the planner {listing(axis.planners, joiner='or')}."
         for name, (axis, _) in axes.items()
         if not any(arm.planner in axis.planners for arm in arms)
     ]

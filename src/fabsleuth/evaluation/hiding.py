@@ -41,7 +41,7 @@ def hidden_from(lab: Lab, cases: Sequence[Case]) -> dict[str, Hidden]:
         names[row["name"].casefold()].add(row["id"])
     quoting, found = _quoting(lab, [case for case in cases if case.gold]), {}
     for case in cases:
-        files, jobs, pages = set(quoting[case.question]), set(), set()
+        files, jobs, pages = set(quoting[digest(case)]), set(), set()
         for name in case.hide:
             if name.casefold() in names:
                 files |= names[name.casefold()]
@@ -81,14 +81,14 @@ def _quoting(lab: Lab, cases: Sequence[Case]) -> dict[str, set[int]]:
     found: dict[str, set[int]] = defaultdict(set)
     if not cases:
         return found
-    wanted = [(case.question, _words(case.question), _words(case.gold or "")) for case in cases]
+    wanted = [(digest(case), _words(case.question), _words(case.gold or "")) for case in cases]
     query = sa.select(passages.c.source_id, passages.c.text).order_by(passages.c.source_id, passages.c.id)
     with lab.database.read() as connection:
         for source_id, rows in groupby(connection.execute(query), lambda row: row.source_id):
             text = _words(" ".join(row.text for row in rows))
-            for question, asked, gold in wanted:
+            for key, asked, gold in wanted:
                 if asked in text and gold in text:
-                    found[question].add(source_id)
+                    found[key].add(source_id)
     return found
 
 

@@ -67,7 +67,8 @@ def run_cases(
                 keep(judge(case, row))
         progress(arm, len(keyed), len(keyed))
     if journal:
-        journal.tidy(list(rows.values()))
+        current = {key for key, _ in keyed}
+        journal.tidy([row for row in rows.values() if row.case in current])
     return [rows[arm, key] for arm in arms for key, _ in keyed if (arm, key) in rows]
 
 
@@ -87,7 +88,7 @@ def _run(arm: str, case: Case, agent: Agent) -> Result:
         category=case.category,
         question=case.question,
         passed=scored.passed and not answer.outage,
-        component="" if scored.passed or answer.outage else component(case, answer, scored),
+        component="" if scored.passed or answer.outage else component(case, answer),
         outage=answer.outage,
         steps=[
             textwrap.shorten(f"{step.title}: {step.error}" if step.error else step.title, 300)

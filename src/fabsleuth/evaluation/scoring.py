@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from fabsleuth.core.run import Run, Step, Usage
+from fabsleuth.core.wording import listing
 from fabsleuth.evaluation.cases import Case, Expected
 from fabsleuth.evaluation.figures import agrees, stated, unsupported
 
@@ -18,6 +19,7 @@ CONCLUSION_WORDS = 100
 SPARE_FIGURES = 6
 
 _CITATION = re.compile(r" ?\[E\d+(?:, ?E\d+)*\]")
+_SUGGESTION = re.compile(r"(?m)^- .*\?$")
 _REFUSAL = re.compile(
     r"""\b(?:can\ ?not|can't|could\ not|couldn't|unable\ to|not\ able\ to|not\ possible|impossible|no\ way)\b
     | \b(?:do|does|did)(?:\ not|n't)\ (?:\w+\ ){0,2}
@@ -25,7 +27,9 @@ _REFUSAL = re.compile(
     | (?:\bnot|n't)\ (?:\w+\ ){0,2}
       (?:available|found|recorded|loaded|known|present|provided|included|listed|stored|specified)\b
     | \b(?:no|not\ enough|insufficient)\ (?:[\w-]+\ ){0,3}(?:data|information|records?|results?|rows|access)\b
-    | \bno\ such\b | \bthere\ is\ no\ (?:lot|wafer|job|test|bin|product|column|table)\b
+    | \bno\ (?:such|(?:lot|wafer|job|test|bin|product|image|file|document|column|table)s?)\b
+    | \bno\ [^.]{0,60}\b(?:is|are|was|were)\ (?:loaded|recorded|available|found|stored|listed)\b
+    | \b(?:tested|measured)\ only\b | \bonly\ (?:\w+\ )?(?:tested|measured)\b
     | \b(?:unknown|unavailable|unanswerable|out(?:side)?\ (?:of\ )?(?:\w+\ )?scope)\b""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -65,6 +69,8 @@ class Answer(BaseModel):
             for found in findings
         ]
         seen += [step.error for step in steps if step.kind == "tool" and step.error]
+        # A run that waits for a person answers with the tool's own words, which are not yet evidence.
+        seen += [run.answer] if run.status == "needs_review" else []
         return cls(
             text=run.answer,
             observations=seen,
@@ -74,6 +80,12 @@ class Answer(BaseModel):
             run=run,
             steps=list(steps),
         )
+
+    @property
+    def tools(self) -> set[str]:
+        """Those that gave fabsleuth a result, one that waits for review included."""
+        waiting = {step.details.get("tool", "") for step in self.steps if step.kind == "review"}
+        return {item.tool for item in self.run.evidence} | waiting if self.run else set()
 
 
 class Score(BaseModel):
@@ -103,22 +115,21 @@ def score(case: Case, answer: Answer | Run | str) -> Score:
     lead = conclusion(text)
     refused = bool(_REFUSAL.search(lead)) if answer.refused is None else answer.refused
     failed = answer.failed or not text
-    invented = unsupported(text, [*case.after, case.question, *answer.observations])
+    invented = unsupported(_SUGGESTION.sub("", text), [*case.after, case.question, *answer.observations])
 
-    faults = [f'says "{words}"' for words in case.forbid if holds(lead, words)]
-    if answer.run and case.tools and not {item.tool for item in answer.run.evidence} & set(case.tools):
-        faults.append(f"did not use {' or '.join(case.tools)}")
+    faults = [f"says {_shown(words)}" for words in case.forbid if holds(lead, words)]
+    if answer.run and case.tools and not answer.tools & set(case.tools):
+        faults.append(f"did not use {listing(case.tools, most=3, joiner='or')}")
     if failed:
         faults.append("gave no answer")
-    elif case.answerable and answer.refused:
-        # The expected figure may stand in the evidence shown below a refusal, which is still no answer.
+    elif case.answerable and answer.refused and not _expects_refusal(case, answer):
         faults.append("said that it could not answer")
     elif not case.answerable and (not refused or (invented and answer.refused is None)):
         faults.append("answered what the data cannot")
         refused = False
-    absent = lacking(case, text)
+    absent = [] if refused and _gold_refuses(case) else lacking(case, text)
     anywhere = not faults and not absent
-    faults += absent or _buried(case, lead)
+    faults += absent or _buried(case, lead) or _guessed(case, lead, invented)
     return Score(
         outcome="right" if not faults else "declined" if refused or failed else "wrong",
         reason="; ".join(faults),
@@ -145,8 +156,8 @@ def conclusion(text: str) -> str:
 def lacking(case: Case, text: str) -> list[str]:
     """What the case expects that stands nowhere in the text."""
     words, figures = (case.expect, case.figures) if case.has_key else _gold_key(case)
-    faults = [f'lacks "{item}"' for item in words if not holds(text, item)]
-    faults += [f'lacks "{name}"' for name in _picks(case) if _place(text, name) is None]
+    faults = [f"lacks {_shown(item)}" for item in words if not holds(text, item)]
+    faults += [f"lacks {_shown(name)}" for name in _picks(case) if _place(text, name) is None]
     said = stated(text) if figures else []
     faults += [f"lacks {want}" for want in figures if not any(agrees(item, want) for item in said)]
     if case.gold and not (case.has_key or words or figures):
@@ -163,18 +174,39 @@ def holds(answer: str, expected: str) -> bool:
     return any(re.search(_pattern(option), text) for option in _options(expected))
 
 
+def _expects_refusal(case: Case, answer: Answer) -> bool:
+    """`expect` may quote a refusal. But a figure in the evidence shown below one is still no answer."""
+    found_nothing = not answer.tools and not (case.names or case.cause or case.figures)
+    return _gold_refuses(case) or (bool(case.expect) and found_nothing)
+
+
+def _gold_refuses(case: Case) -> bool:
+    return not case.has_key and bool(_REFUSAL.search(case.gold or "")) and not _gold_key(case)[1]
+
+
+def _shown(expected: str) -> str:
+    return listing((f'"{option}"' for option in _options(expected)), most=3, joiner="or")
+
+
 def _buried(case: Case, lead: str) -> list[str]:
     places = {name: _place(lead, name) for name in _picks(case)}
-    faults = [f'"{name}" is not in the conclusion' for name, place in places.items() if place is None]
+    faults = [f"{_shown(name)} is not in the conclusion" for name, place in places.items() if place is None]
     last = max((place for place in places.values() if place is not None), default=0)
     for rival in case.rivals:
         place = _place(lead, rival)
         is_own = any(_place(text, rival) is not None for text in (case.question, *places))
         if place is not None and place < last and not is_own:
-            faults.append(f'names "{rival}" first')
+            faults.append(f"names {_shown(rival)} first")
     first = stated(lead)[: SPARE_FIGURES + 2 * len(case.figures)]
     late = [want for want in case.figures if not any(agrees(figure, want) for figure in first)]
     return faults + [f"{want} is not among the conclusion's first figures" for want in late]
+
+
+def _guessed(case: Case, lead: str, invented: list[str]) -> list[str]:
+    """A blind "95 %" fits many a yield, so two digits of a percentage count only if they were seen."""
+    firm = [figure for figure in stated(lead) if figure.digits > 2 or figure.text not in invented]
+    shares = [want for want in case.figures if want.unit == "%"]
+    return [f"guessed {want}" for want in shares if not any(agrees(figure, want) for figure in firm)]
 
 
 def _picks(case: Case) -> list[str]:
@@ -199,7 +231,9 @@ def _options(expected: str) -> list[str]:
 
 def _pattern(option: str) -> str:
     """A stem such as "delaminat" may run on, but not an abbreviation: SAM is not in "same"."""
-    before = r"(?<!\d)(?<!\d\.)" if option[0].isdigit() else r"(?<![^\W_])" if option[0].isalpha() else ""
+    before = (
+        r"(?<!\d)(?<!\d\.)" if option[0].isdigit() else r"(?<![a-z])" if re.match("[A-Za-z]", option) else ""
+    )
     after = r"(?=s?\b)" if re.search(r"\b[A-Z]+$", option) else r"(?!(?<=\d)\.?\d)"
     return f"{before}{re.escape(_folded(option))}{after}"
 

@@ -51,10 +51,10 @@ def text_of(root: Path, name: str, version: str) -> str:
     return "" if name == AGENT else built_in()[name][version].read_text("utf-8")
 
 
-def listed(root: Path, name: str | None = None) -> list[Row]:
+def listed(root: Path) -> list[Row]:
     """A row for each version. `basis` is the comparison on which it became active."""
     rows = []
-    for prompt in [name] if name else [AGENT, *sorted(built_in())]:
+    for prompt in [AGENT, *sorted(built_in())]:
         history, active = _history(root, prompt), active_version(root, prompt)
         for version in known_versions(root, prompt):
             added = history.versions.get(version)
