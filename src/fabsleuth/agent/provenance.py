@@ -7,7 +7,7 @@ from importlib import metadata
 import sqlalchemy as sa
 
 from fabsleuth.core import versions
-from fabsleuth.core.run import Loaded, Provenance
+from fabsleuth.core.run import FilesOfKind, Provenance
 from fabsleuth.core.settings import Section
 from fabsleuth.core.wording import count, listing
 from fabsleuth.lab import Lab
@@ -32,7 +32,7 @@ def provenance(lab: Lab, agent: Section) -> Provenance:
         version=_version(),
         prompts=versions.labels(lab.root, "agent"),
         settings=shown_settings(lab.settings) | {"agent": agent.model_dump(mode="json")},
-        sources={row["kind"]: Loaded(**row) for row in lab.database.rows(by_kind)},
+        sources={row["kind"]: FilesOfKind(**row) for row in lab.database.rows(by_kind)},
     )
 
 
@@ -51,13 +51,13 @@ def changes_since(lab: Lab, then: Provenance) -> list[str]:
     return changes
 
 
-def _file_changes(lab: Lab, then: dict[str, Loaded]) -> Iterator[str]:
+def _file_changes(lab: Lab, then: dict[str, FilesOfKind]) -> Iterator[str]:
     now: dict[str, list[tuple[int, str]]] = {kind: [] for kind in then}
     query = sa.select(sources.c.kind, sources.c.id, sources.c.name).order_by(sources.c.id)
     for row in lab.database.rows(query):
         now.setdefault(row["kind"], []).append((row["id"], row["name"]))
     for kind, files in sorted(now.items()):
-        before = then.get(kind, Loaded(files=0, newest=0))
+        before = then.get(kind, FilesOfKind(files=0, newest=0))
         added = [name for source_id, name in files if source_id > before.newest]
         if added:
             yield f"Loaded since: {count(len(added), f'{kind} file')} ({listing(added, MOST_NAMED)})."

@@ -18,7 +18,6 @@ from fabsleuth.cli import (
     report,
     runs,
     scaling,
-    serve,
     servers,
     sources,
     tools,
@@ -50,7 +49,7 @@ app.add_typer(sources.sources, name="sources")
 app.command()(backup.backup)
 app.command()(backup.restore)
 app.command()(doctor.doctor)
-app.command()(serve.serve)
+app.command()(servers.serve)
 app.command()(servers.mcp)
 app.command()(scaling.worker)
 app.command()(scaling.move)

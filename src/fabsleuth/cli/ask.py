@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -56,7 +55,7 @@ def print_step(step: Step) -> None:
 
 
 def print_run(workspace: Workspace, run: Run) -> None:
-    conclusion, _, detail = re.sub(r"\\(\W)", r"\1", run.answer).partition("\n\n")
+    conclusion, _, detail = run.plain_answer.partition("\n\n")
     say()
     say(_wrapped(conclusion), bold=True)
     if detail:

@@ -6,7 +6,7 @@ import functools
 import inspect
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -62,11 +62,18 @@ def say(text: str = "", *, aside: bool = False, **style: Any) -> None:
     typer.secho(text.translate(_CONTROLS), err=aside, **style)
 
 
+def warn(notices: Iterable[str]) -> None:
+    for notice in notices:
+        say(notice, aside=True, fg="yellow")
+
+
 def print_rows(rows: Sequence[Row], most: int = 40) -> None:
     """Print rows as aligned columns, numbers to the right."""
+    from fabsleuth.core.finding import columns_of
+
     if not rows:
         return
-    names = list(dict.fromkeys(name for row in rows[:most] for name in row))
+    names = columns_of(rows[:most])
     columns = []
     for name in names:
         values = [row.get(name) for row in rows[:most]]
@@ -82,9 +89,9 @@ def print_rows(rows: Sequence[Row], most: int = 40) -> None:
 
 def export_rows(rows: Sequence[Row], path: Path) -> None:
     from fabsleuth.core.errors import UsageError
-    from fabsleuth.core.export import to_csv, to_xlsx
+    from fabsleuth.core.export import WRITERS
 
-    writer = {".csv": to_csv, ".xlsx": to_xlsx}.get(path.suffix.lower())
+    writer = WRITERS.get(path.suffix.lower().removeprefix("."))
     if writer is None:
         raise UsageError(f"{path.name}: rows are exported to a .csv or .xlsx file.")
     path.write_bytes(writer(list(rows)))

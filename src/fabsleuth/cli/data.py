@@ -16,6 +16,7 @@ from fabsleuth.cli.common import (
     print_rows,
     progress_bars,
     say,
+    warn,
 )
 
 _COLOURS = {"failed": "red", "salvaged": "yellow", "skipped": "yellow"}
@@ -45,8 +46,7 @@ def ingest(
             ", ".join(f"{number:,} {status}" for status, number in counts.items()) or "No files found.",
             bold=True,
         )
-    for notice in report.notices:
-        say(notice, aside=True, fg="yellow")
+    warn(report.notices)
     if any(file.status == "failed" for file in report.files):
         raise typer.Exit(1)
 

@@ -15,6 +15,7 @@ from fabsleuth.cli.common import (
     print_json,
     progress_bars,
     say,
+    warn,
 )
 from fabsleuth.core.errors import CannotAnswer, InputError, UsageError
 
@@ -70,8 +71,7 @@ def inspect(
             say_result(row)
         say(f"Of {count(len(rows), 'image')}, {batch.tally(rows)}.", bold=True)
         say(f"Overlays: {done[0].artifacts[0].path if len(done) == 1 else lab.artifacts.folder}", dim=True)
-    for notice in lab.notices:
-        say(notice, aside=True, fg="yellow")
+    warn(lab.notices)
     if export:
         export_rows(rows, export)
     if unread or missing:

@@ -1,19 +1,12 @@
 """Reports as files."""
 
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from fabsleuth.cli.common import JsonOption, WorkspaceOption, open_workspace, print_json, say
-
-
-class Kind(StrEnum):
-    fa = "fa"
-    eight_d = "8d"
-    yields = "yield"
 
 
 def report(
@@ -22,7 +15,9 @@ def report(
     lots: Annotated[list[str] | None, typer.Option("--lot", help="A lot to report on; may repeat.")] = None,
     products: Annotated[list[str] | None, typer.Option("--product", help="A product; may repeat.")] = None,
     last_lots: Annotated[int | None, typer.Option(min=1, help="Only the N lots tested last.")] = None,
-    kind: Annotated[Kind | None, typer.Option(help="Default: fa for a job, yield otherwise.")] = None,
+    kind: Annotated[
+        Literal["fa", "8d", "yield"] | None, typer.Option(help="Default: fa for a job, yield otherwise.")
+    ] = None,
     out: Annotated[Path, typer.Option(help="A .docx or .html file, or a folder for both.")] = Path(),
     force: Annotated[bool, typer.Option("--force", help="Overwrite a file that exists.")] = False,
     workspace: WorkspaceOption = None,
@@ -45,7 +40,7 @@ def report(
                 if stored
                 else opened.lab
             )
-            document = draft(lab, kind.value if kind else None, job, scope).document
+            document = draft(lab, kind, job, scope).document
     written = write(document, out, force)
     if as_json:
         gaps = [{"section": place, "to_complete": text} for place, text in document.gaps()]

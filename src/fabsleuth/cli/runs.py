@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -142,11 +141,6 @@ def list_tickets(
 review = listing_group("List, show and resolve what waits for a person.", list_tickets)
 
 
-class Choice(StrEnum):
-    approve = "approve"
-    reject = "reject"
-
-
 @review.command("show")
 def show_ticket(ticket: int, workspace: WorkspaceOption = None, as_json: JsonOption = False) -> None:
     """Show a ticket."""
@@ -162,7 +156,10 @@ def show_ticket(ticket: int, workspace: WorkspaceOption = None, as_json: JsonOpt
 @review.command()
 def resolve(
     ticket: int,
-    decision: Annotated[Choice, typer.Argument(help="Approving passes an image or lets a step go ahead.")],
+    decision: Annotated[
+        Literal["approve", "reject"],
+        typer.Argument(help="Approving passes an image or lets a step go ahead."),
+    ],
     note: Annotated[str, typer.Option(help="Why.")] = "",
     by: Annotated[str | None, typer.Option(help="Who decides. Default: your login name.")] = None,
     model: ModelOption = None,
@@ -171,9 +168,7 @@ def resolve(
 ) -> None:
     """Decide a ticket, and finish the run that waits for it."""
     with open_workspace(workspace, model=model) as opened:
-        resumed = opened.resolve(
-            ticket, "approve" if decision is Choice.approve else "reject", by=by, note=note
-        )
+        resumed = opened.resolve(ticket, decision, by=by, note=note)
         if as_json:
             print_json({"ticket": opened.reviews.get(ticket), "runs": resumed})
             return

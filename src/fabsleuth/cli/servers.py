@@ -1,10 +1,11 @@
-"""The MCP server, and the accounts that servers use."""
+"""The web app, the MCP server, and the accounts that they use."""
 
 import sys
 from typing import Annotated
 
 import typer
 
+from fabsleuth.cli.ask import ModelOption
 from fabsleuth.cli.common import (
     JsonOption,
     WorkspaceOption,
@@ -19,6 +20,22 @@ HostOption = Annotated[str, typer.Option(help="Any address but loopback needs ac
 PortOption = Annotated[int, typer.Option(min=1, max=65535)]
 
 
+def serve(
+    host: HostOption = "127.0.0.1",
+    port: PortOption = 8000,
+    model: ModelOption = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Run the web app, with the REST API at /api and MCP at /mcp."""
+    from fabsleuth.serving import server
+    from fabsleuth.web.app import web_app
+
+    with open_workspace(workspace, model=model) as opened:
+        app = web_app(opened, host)
+        say(f"Open http://{f'[{host}]' if ':' in host else host}:{port}", aside=True)
+        server.serve(app, host, port)
+
+
 def mcp(
     http: Annotated[bool, typer.Option("--http", help="Streamable HTTP at /mcp, in place of stdio.")] = False,
     host: HostOption = "127.0.0.1",
@@ -27,15 +44,15 @@ def mcp(
 ) -> None:
     """Offer every tool, and ask, to an assistant over MCP."""
     from fabsleuth.mcp.server import http_app, serve_stdio
-    from fabsleuth.serving.server import guarded, serve
+    from fabsleuth.serving import server
 
     with open_workspace(workspace) as opened:
         if not http:
             serve_stdio(opened)
             return
-        app = guarded(http_app(opened), opened, host)
+        app = server.guarded(http_app(opened), opened, host)
         say(f"MCP at http://{host}:{port}/mcp", aside=True)
-        serve(app, host, port)
+        server.serve(app, host, port)
 
 
 def list_users(workspace: WorkspaceOption = None, as_json: JsonOption = False) -> None:

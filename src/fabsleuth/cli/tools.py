@@ -109,20 +109,8 @@ def print_files(workspace: Workspace, findings: Iterable[Finding]) -> None:
 
 
 def _list_tools(workspace: Workspace, as_json: bool) -> None:
-    tools = [(declared, declared.missing(workspace.lab)) for declared in workspace.tools()]
     if as_json:
-        print_json(
-            [
-                {
-                    "name": declared.name,
-                    "description": declared.description,
-                    "arguments": declared.arguments.model_json_schema(),
-                    "writes": declared.writes,
-                    "unavailable": missing,
-                }
-                for declared, missing in tools
-            ]
-        )
+        print_json([declared.offer(workspace.lab) for declared in workspace.tools()])
         return
-    for declared, missing in tools:
-        say(f"{declared.name:<22}{declared.headline}", dim=missing is not None)
+    for declared in workspace.tools():
+        say(f"{declared.name:<22}{declared.headline}", dim=declared.missing(workspace.lab) is not None)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fabsleuth.cli.common import JsonOption, WorkspaceOption, open_workspace, print_json, say
+from fabsleuth.cli.common import JsonOption, WorkspaceOption, open_workspace, print_json, say, warn
 from fabsleuth.cli.inspect import LabelOption, RuleOption, say_result
 from fabsleuth.core.errors import CannotAnswer, InputError, Unavailable, UsageError
 
@@ -84,8 +84,7 @@ def _take(lab: Lab, path: Path, request: Request) -> dict[str, Any]:
     lab = replace(lab, notices=[])
     *_, loaded = ingest(lab, [path])
     result: dict[str, Any] = loaded.model_dump() | {"path": str(path), "images": []}
-    for notice in lab.notices:
-        say(notice, aside=True, fg="yellow")
+    warn(lab.notices)
     if result["kind"] == library.KIND and result["status"] != "failed":
         try:
             done = pipeline.inspect(lab, library.ImageFile(path, path), request)

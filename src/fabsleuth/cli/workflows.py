@@ -21,6 +21,7 @@ from fabsleuth.cli.common import (
     print_rows,
     progress_bars,
     say,
+    warn,
 )
 from fabsleuth.core.errors import UsageError
 
@@ -203,8 +204,7 @@ def _opened(path: Path | None, **settings: Any) -> Iterator[Workflows]:
     with open_workspace(path, **settings) as opened, progress_bars() as progress:
         opened.lab = replace(opened.lab, record=print_step, progress=progress)
         yield opened.workflows
-    for notice in opened.lab.notices:
-        say(notice, aside=True, fg="yellow")
+    warn(opened.lab.notices)
 
 
 def _read(file: Path) -> str:

@@ -5,10 +5,12 @@ import io
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from fabsleuth.core.errors import UsageError
-from fabsleuth.core.finding import Row, plain
+from fabsleuth.core.finding import Row, columns_of, plain
+
+RowsForm = Literal["csv", "xlsx"]
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 
@@ -47,9 +49,12 @@ def to_xlsx(rows: Sequence[Row]) -> bytes:
     return file.getvalue()
 
 
+WRITERS = {"csv": to_csv, "xlsx": to_xlsx}
+
+
 def _lines(rows: Sequence[Row]) -> list[list[Any]]:
     """The header, which holds every row's keys, and then the rows."""
-    header = list(dict.fromkeys(key for row in rows for key in row))
+    header = columns_of(rows)
     return [header, *([_cell(plain(row.get(key))) for key in header] for row in rows)]
 
 

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 
+# These columns hold readings, in the unit that the row's `unit` names.
+IN_THE_ROWS_UNIT = {"value", "low", "high", "mean", "std", "median", "min", "max", "p1", "q1", "q3", "p99"}
+_HEADINGS = {"id": "ID", "x": "x", "y": "y", "p": "p", "std": "Sigma"}
+
 
 class Figure(BaseModel):
     """A chart, as a Vega-Lite specification with its data inline."""
@@ -88,6 +92,16 @@ class Finding(BaseModel):
     def of(cls, rows: pa.Table | Iterable[Row], **fields: Any) -> Finding:
         """Build a finding from an Arrow table or from rows."""
         return cls(rows=rows.to_pylist() if hasattr(rows, "to_pylist") else list(rows), **fields)
+
+
+def columns_of(rows: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row))
+
+
+def heading(column: str) -> str:
+    """ "first_pass_yield_pct" → "First pass yield", for cells that carry their own %."""
+    words = column.removesuffix("_pct").replace("_", " ")
+    return _HEADINGS.get(column, words[:1].upper() + words[1:])
 
 
 def is_number(cell: Any) -> bool:

@@ -1,5 +1,6 @@
 """The record of one question: what was done, what was found and what was answered."""
 
+import re
 from collections.abc import Iterator
 from contextvars import ContextVar
 from datetime import datetime
@@ -53,8 +54,8 @@ class Usage(BaseModel):
     seconds: float = 0.0
 
 
-class Loaded(BaseModel):
-    """The files of one kind. Ids only rise, so these two numbers tell later what came and what went."""
+class FilesOfKind(BaseModel):
+    """Ids only rise, so these two numbers tell later what came and what went."""
 
     files: int
     newest: int
@@ -74,7 +75,7 @@ class Provenance(BaseModel):
     models: dict[str, str] = {}
     prompts: dict[str, str] = {}
     settings: dict[str, Any] = {}
-    sources: dict[str, Loaded] = {}
+    sources: dict[str, FilesOfKind] = {}
 
     def flat_settings(self) -> dict[str, Any]:
         """By dotted names, such as `agent.rounds`."""
@@ -104,6 +105,11 @@ class Run(BaseModel):
     usage: Usage = Usage()
     ticket: int | None = None
     provenance: Provenance | None = None
+
+    @property
+    def plain_answer(self) -> str:
+        """Without Markdown's escapes, which are all the markup that an answer has."""
+        return re.sub(r"\\(\W)", r"\1", self.answer)
 
 
 def stopped_at(limit: str) -> str:

@@ -35,6 +35,17 @@ class ArgumentGroup(BaseModel):
 
 
 @dataclass(frozen=True)
+class Offer:
+    """A tool as callers see it. `arguments` is a JSON Schema, and `missing` says why it cannot work here."""
+
+    name: str
+    description: str
+    arguments: dict[str, Any]
+    writes: bool
+    missing: str | None
+
+
+@dataclass(frozen=True)
 class Tool:
     """A typed function `(lab, **arguments) -> Finding` with a docstring."""
 
@@ -126,6 +137,10 @@ class Tool:
     def missing(self, lab: Any) -> str | None:
         """Why the tool cannot work in this lab, if it cannot."""
         return next((need.missing for need in self.needs if not need.met(lab)), None)
+
+    def offer(self, lab: Any) -> Offer:
+        schema = self.arguments.model_json_schema()
+        return Offer(self.name, self.description, schema, self.writes, self.missing(lab))
 
     def call(self, lab: Any, given: Mapping[str, Any]) -> Finding:
         finding: Finding = lab.monitor.tool(self, given, lambda: self._call(lab, given))

@@ -11,7 +11,7 @@ from PIL import Image
 
 from fabsleuth.core.charts import to_png
 from fabsleuth.core.errors import CannotAnswer, FabsleuthError, Unavailable
-from fabsleuth.core.finding import Figure, Row, Source
+from fabsleuth.core.finding import IN_THE_ROWS_UNIT, Figure, Row, Source, columns_of, heading
 from fabsleuth.core.run import Evidence
 from fabsleuth.core.tool import find_tool
 from fabsleuth.core.wording import listing, percent, quantity
@@ -21,8 +21,7 @@ from fabsleuth.reports.document import Block, Document, Picture, Reference, Sect
 _PAGE_PIXELS, _CHART_SCALE, _PHOTO_PIXELS = 760, 2, 1600
 _MOST_ROWS, _MOST_COLUMNS, _MOST_FIGURES, _MOST_SOURCES, _LONGEST_CELL = 15, 8, 4, 12, 400
 _MOST_CHOSEN = 60
-_IN_UNITS = {"value", "low", "high", "median", "mean", "std", "min", "max"}
-_HEADERS = {"id": "Job", "x": "x", "y": "y", "std": "Sigma", "low": "Low limit", "high": "High limit"}
+_HEADERS = {"id": "Job", "low": "Low limit", "high": "High limit"}
 
 
 class Draft:
@@ -152,12 +151,12 @@ def _share(content: bytes, scale: float = 1) -> float:
 def table(rows: Sequence[Row], columns: Sequence[str] | None = None, most: int = _MOST_ROWS) -> Table | None:
     """The first rows, without columns that are empty. A reading is written with its unit."""
     shown = rows[:most]
-    every = list(dict.fromkeys(name for row in shown for name in row))
+    every = columns_of(shown)
     filled = [
         name
         for name in (every if columns is None else columns)
         if any(row.get(name) not in (None, "", []) for row in shown)
-        and not (name == "unit" and _IN_UNITS.intersection(every))
+        and not (name == "unit" and IN_THE_ROWS_UNIT.intersection(every))
     ]
     same = []
     if len(filled) > _MOST_COLUMNS and len(shown) > 1:
@@ -175,12 +174,7 @@ def table(rows: Sequence[Row], columns: Sequence[str] | None = None, most: int =
     left_out += [f"In every row shown: {'; '.join(alike)}."] * bool(same)
     left_out += [f"Columns left out: {listing(filled[_MOST_COLUMNS:])}."] * (len(filled) > len(names))
     cells = [[_cell(name, row) for name in names] for row in shown]
-    return Table([_header(name) for name in names], cells, numeric, " ".join(left_out))
-
-
-def _header(name: str) -> str:
-    words = name.removesuffix("_pct").replace("_", " ")
-    return _HEADERS.get(name, words[:1].upper() + words[1:])
+    return Table([_HEADERS.get(name) or heading(name) for name in names], cells, numeric, " ".join(left_out))
 
 
 def _cell(name: str, row: Row) -> str:
@@ -197,7 +191,7 @@ def _cell(name: str, row: Row) -> str:
         case float() if name in ("cpk", "robust_sigmas"):
             return f"{value:,.{2 if name == 'cpk' else 1}f}"
         case float():
-            return quantity(value, row.get("unit") if name in _IN_UNITS else None)
+            return quantity(value, row.get("unit") if name in IN_THE_ROWS_UNIT else None)
         case list():
             value = listing(value)
     text = str(value)

@@ -1,7 +1,5 @@
 """The report of one run: its question, its answer and each piece of evidence."""
 
-import re
-
 from fabsleuth.core.run import Run
 from fabsleuth.lab import Lab
 from fabsleuth.reports.document import Document, Text
@@ -28,10 +26,10 @@ def run_document(lab: Lab, run: Run) -> Document:
     draft.add(Text(run.question))
     draft.section("Answer")
     hypotheses = [claim.text for claim in run.claims if claim.kind == "hypothesis"]
-    # The answer is Markdown only in its escapes, and in a last paragraph that holds any hypotheses.
-    for text in run.answer.split("\n\n")[: -1 if hypotheses else None]:
+    # The last paragraph holds any hypotheses.
+    for text in run.plain_answer.split("\n\n")[: -1 if hypotheses else None]:
         if text.strip():
-            draft.add(Text(re.sub(r"\\([`*<\]\\])", r"\1", text)))
+            draft.add(Text(text))
     if hypotheses:
         draft.add(Text(f"The model's own, not from the lab's data: {' '.join(hypotheses)}", "hypothesis"))
     if run.status in _UNFINISHED:

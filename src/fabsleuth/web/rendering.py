@@ -13,6 +13,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
 from fabsleuth.core import wording
+from fabsleuth.core.finding import heading
 from fabsleuth.core.run import Run
 from fabsleuth.web import tables
 
@@ -57,7 +58,7 @@ _templates.filters.update(
     answer=answer,
     with_code=with_code,
     artifact=artifact_address,
-    heading=tables.heading,
+    heading=heading,
     percent=wording.percent,
     counted=wording.count,
     segment=lambda text: quote(str(text), safe=""),

@@ -7,11 +7,10 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from fabsleuth.core.finding import Row
+from fabsleuth.core.finding import IN_THE_ROWS_UNIT, Row, columns_of, heading
 from fabsleuth.core.wording import percent, quantity
 
 MOST_ROWS = 300
-_IN_THE_ROWS_UNIT = {"value", "low", "high", "mean", "std", "median", "min", "max", "p1", "q1", "q3", "p99"}
 _LABELS = {
     "id",
     "number",
@@ -26,7 +25,6 @@ _LABELS = {
     "part_id",
     "test_id",
 }
-_HEADINGS = {"id": "ID", "x": "x", "y": "y", "p": "p", "std": "Sigma", "yield_pct": "Yield"}
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d):[\d.]+")
 _LONG_TEXT = 48
 
@@ -51,19 +49,14 @@ class Table:
 def table(rows: Sequence[Row], columns: Sequence[str] = ()) -> Table:
     """The first rows, without the columns that are empty in all of them."""
     shown = rows[:MOST_ROWS]
-    names = columns or list(dict.fromkeys(name for row in shown for name in row))
+    names = columns or columns_of(shown)
     names = [name for name in names if any(row.get(name) not in (None, "", []) for row in shown)]
-    if _IN_THE_ROWS_UNIT.intersection(names):
+    if IN_THE_ROWS_UNIT.intersection(names):
         names = [name for name in names if name != "unit"]
     cells = [[cell(name, row) for name in names] for row in shown]
     numeric = [any(row[index].style == "number" for row in cells) for index in range(len(names))]
     headings = [Cell(heading(name), "number" * right) for name, right in zip(names, numeric, strict=True)]
     return Table(headings, cells, len(rows) - len(shown))
-
-
-def heading(name: str) -> str:
-    words = name.removesuffix("_pct").replace("_", " ")
-    return _HEADINGS.get(name, words[:1].upper() + words[1:])
 
 
 def cell(name: str, row: Row) -> Cell:
@@ -95,7 +88,7 @@ def job_address(job: str) -> str:
 def _number(name: str, value: float, row: Row) -> str:
     if name.endswith("_pct"):
         return percent(value)
-    if name in _IN_THE_ROWS_UNIT and "unit" in row:
+    if name in IN_THE_ROWS_UNIT and "unit" in row:
         return quantity(value, row["unit"] and str(row["unit"]))
     if isinstance(value, int):
         return str(value) if name in _LABELS else f"{value:,}"

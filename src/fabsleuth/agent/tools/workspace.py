@@ -1,9 +1,9 @@
 """Tools about the workspace as a whole."""
 
 from collections import Counter
-from typing import Literal
 
 from fabsleuth.core.errors import CannotAnswer, UsageError
+from fabsleuth.core.export import WRITERS, RowsForm
 from fabsleuth.core.finding import Finding, Source
 from fabsleuth.core.tool import tool
 from fabsleuth.core.wording import count, listing
@@ -53,21 +53,19 @@ def loaded_data(lab: Lab) -> Finding:
 
 
 @tool()
-def export_rows(lab: Lab, evidence: str = "", form: Literal["csv", "xlsx"] = "csv") -> Finding:
+def export_rows(lab: Lab, evidence: str = "", form: RowsForm = "csv") -> Finding:
     """Save the rows of earlier evidence as a CSV or XLSX file.
 
     Args:
         evidence: Its id, such as E1. By default the latest that has rows.
     """
-    from fabsleuth.core.export import to_csv, to_xlsx
-
     chosen = [item for item in lab.evidence if item.finding.rows and evidence in ("", item.id)]
     if not chosen:
         raise UsageError(
             f"This run has no evidence {evidence} with rows. Outside a run, use `tool --export`."
         )
     rows, name = chosen[-1].finding.rows, f"{chosen[-1].tool}.{form}"
-    saved = lab.artifacts.save(name, to_csv(rows) if form == "csv" else to_xlsx(rows))
+    saved = lab.artifacts.save(name, WRITERS[form](rows))
     return Finding(
         summary=f"Saved {count(len(rows), 'row')} of {chosen[-1].tool} as {form.upper()}.", artifacts=[saved]
     )

@@ -90,14 +90,3 @@ def remove_source(workspace: Opened, source_id: int) -> list[Row]:
 def connector_health(workspace: Opened) -> list[Health]:
     """Try each configured connector."""
     return check_all(workspace.lab)
-
-
-@router.get("/usage", dependencies=VIEWER)
-def usage(workspace: Opened) -> list[Row]:
-    """Runs, tokens and time by model and planner, over the latest 1,000 runs."""
-    totals: dict[tuple[str, str], Row] = {}
-    for run in workspace.runs.recent(1000):
-        row = totals.setdefault((run.model, run.planner), {"model": run.model, "planner": run.planner})
-        for name, amount in [("runs", 1), *run.usage]:
-            row[name] = row.get(name, 0) + amount
-    return list(totals.values())

@@ -2,19 +2,18 @@
 
 import mimetypes
 import re
-from typing import Annotated, Literal
+from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import FileResponse
 
-from fabsleuth.core.export import to_csv, to_xlsx
+from fabsleuth.core.export import WRITERS, RowsForm
 from fabsleuth.core.finding import Row
 from fabsleuth.imaging import viewing
 from fabsleuth.imaging.library import find_image
 from fabsleuth.web.access import VIEWER, Opened
 
-RowsForm = Literal["csv", "xlsx"]
 _PICTURES = (".png", ".jpg", ".jpeg")
 
 router = APIRouter(prefix="/api", tags=["Files"], dependencies=VIEWER)
@@ -26,7 +25,7 @@ def download(name: str, content: bytes) -> Response:
 
 
 def download_rows(name: str, rows: list[Row], form: RowsForm) -> Response:
-    return download(f"{name}.{form}", to_csv(rows) if form == "csv" else to_xlsx(rows))
+    return download(f"{name}.{form}", WRITERS[form](rows))
 
 
 @router.get("/artifacts/{name}")

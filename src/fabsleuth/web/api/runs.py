@@ -13,12 +13,13 @@ from fabsleuth.agent.replay import Replay
 from fabsleuth.agent.workflows.library import library
 from fabsleuth.agent.workflows.suggestions import example_questions
 from fabsleuth.core.errors import UsageError
+from fabsleuth.core.export import RowsForm
 from fabsleuth.core.run import Evidence, Run, Step
 from fabsleuth.monitoring.usage import UsageReport
 from fabsleuth.reports.document import Form
 from fabsleuth.store.ratings import Opinion, Rating
 from fabsleuth.web.access import VIEWER, Caller, Opened, require
-from fabsleuth.web.api.files import RowsForm, download, download_rows
+from fabsleuth.web.api.files import download, download_rows
 from fabsleuth.web.asking import Asking, Question
 from fabsleuth.web.choices import Choices, offered
 

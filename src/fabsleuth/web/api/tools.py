@@ -3,27 +3,20 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, HTTPException, Query, Response
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import TypeAdapter
 
 from fabsleuth.core.errors import UsageError
+from fabsleuth.core.export import RowsForm
 from fabsleuth.core.finding import Finding
-from fabsleuth.core.tool import Tool, find_tool
+from fabsleuth.core.tool import Offer, Tool, find_tool
 from fabsleuth.testdata.bins import BinKind
 from fabsleuth.testdata.scope import Scope
 from fabsleuth.testdata.spatial.grids import Grid, wafer_grids
 from fabsleuth.web.access import VIEWER, Caller, Opened, require
-from fabsleuth.web.api.files import RowsForm, download_rows
+from fabsleuth.web.api.files import download_rows
 from fabsleuth.web.findings import kept
 
 router = APIRouter(prefix="/api", tags=["Tools"], dependencies=VIEWER)
-
-
-class ToolOffer(BaseModel):
-    name: str
-    description: str
-    arguments: dict[str, Any] = Field(description="Their JSON Schema.")
-    writes: bool
-    missing: str | None = Field(description="Why it cannot work here, if it cannot.")
 
 
 def _named(name: str) -> Tool:
@@ -46,18 +39,9 @@ Arguments = Annotated[dict[str, Any], Body(default_factory=dict)]
 
 
 @router.get("/tools")
-def list_tools(workspace: Opened) -> list[ToolOffer]:
+def list_tools(workspace: Opened) -> list[Offer]:
     """Every tool, with the schema of its arguments."""
-    return [
-        ToolOffer(
-            name=tool.name,
-            description=tool.description,
-            arguments=tool.arguments.model_json_schema(),
-            writes=tool.writes,
-            missing=tool.missing(workspace.lab),
-        )
-        for tool in workspace.tools()
-    ]
+    return [tool.offer(workspace.lab) for tool in workspace.tools()]
 
 
 @router.post("/tools/{name}")

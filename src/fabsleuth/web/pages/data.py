@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from fabsleuth.ingest import KINDS
 from fabsleuth.lab import AccessSettings
 from fabsleuth.web.access import VIEWER, Opened
-from fabsleuth.web.api.data import connector_health, usage
+from fabsleuth.web.api.data import connector_health
 from fabsleuth.web.api.reviews import Offset
 from fabsleuth.web.choices import offered
 from fabsleuth.web.rendering import render
@@ -44,7 +44,7 @@ def status_page(request: Request, workspace: Opened) -> Response:
     return render(
         request,
         "status.html",
-        usage=usage(workspace),
+        usage=workspace.usage(),
         ratings=[rating.model_dump() | rating.configuration for rating in workspace.ratings.recent()],
         models=offered(workspace.lab.settings).models,
         version=metadata.version("fabsleuth"),
