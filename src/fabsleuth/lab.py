@@ -151,11 +151,11 @@ class Lab:
 
     def is_strange_share(self, name: str | Path) -> bool:
         """Whether it names a network share closed to this caller. On Windows, to look is to connect."""
-        share = PureWindowsPath(name).drive.casefold()
+        share = PureWindowsPath(str(name)).drive.casefold()
         if self.readable is None or not share.startswith("\\"):
             return False
         places = (form for place in self._places() for form in (place, place.resolve()))
-        return share not in {PureWindowsPath(place).drive.casefold() for place in places}
+        return share not in {PureWindowsPath(str(place)).drive.casefold() for place in places}
 
     def _places(self) -> list[Path]:
         folders = self.settings.section("access", AccessSettings).folders
