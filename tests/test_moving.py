@@ -78,6 +78,12 @@ def test_everything_moves_and_goes_on(folder, move, postgres_url, tmp_path):
     assert "already" in move()[1]["messages"][0]
 
 
+def test_a_url_that_is_in_the_settings_already_is_used_and_left_alone(folder, move, postgres_url):
+    (folder / "fabsleuth.toml").write_text(settings := f'[database]\nurl = "{postgres_url}"\n')
+    assert move()[1]["rows"]["accounts"] == 1
+    assert (folder / "fabsleuth.toml").read_text() == settings
+
+
 def test_a_used_target_or_a_busy_workspace_changes_nothing(folder, move, postgres, postgres_url, tmp_path):
     with Workspace(tmp_path / "other", database={"url": postgres_url}) as other:
         other.accounts.put("lee", "admin", None)

@@ -57,7 +57,7 @@ def move(settings: Settings, database: str | None = None, trino: str | None = No
             )
         elif target.url:
             moved.messages.append(f"The state is in {lab.database.backend.name} already.")
-    if target.url:
+    if target.url and (database or "url" not in _stored(root / FILE_NAME).get("database", {})):
         url = sa.make_url(target.url.get_secret_value().strip())
         changes["database"] = url._replace(password=None).render_as_string()
         if url.password and database:
@@ -88,9 +88,13 @@ def _copy(root: Path, embedded: Database, server: Database) -> dict[str, int]:
     return rows
 
 
+def _stored(file: Path) -> tomlkit.TOMLDocument:
+    return tomlkit.parse(file.read_text("utf-8-sig") if file.exists() else "")
+
+
 def _switch(file: Path, urls: dict[str, str]) -> None:
     """Set each table's `url`, and keep the rest of the file, with its comments."""
-    document = tomlkit.parse(file.read_text("utf-8-sig") if file.exists() else "")
+    document = _stored(file)
     for table, url in urls.items():
         document.setdefault(table, {})["url"] = url
     with whole_file(file) as partial:

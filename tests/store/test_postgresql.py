@@ -46,6 +46,12 @@ def test_a_server_that_is_down_is_named(tmp_path):
         assert f"{place} cannot be reached" in refusal(tmp_path, f"postgresql://lab:{PASSWORD}@{place}")
 
 
+def test_a_port_that_says_nothing_is_given_up_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(postgresql, "CONNECT_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        assert "timed out" in refusal(tmp_path, f"postgresql://lab@127.0.0.1:{silent.getsockname()[1]}/lab")
+
+
 @pytest.mark.server
 def test_what_the_server_refuses_is_explained(postgres, postgres_url, tmp_path):
     bare = postgres_url.replace(f":{PASSWORD}", "")

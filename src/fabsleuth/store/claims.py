@@ -160,9 +160,9 @@ class Claims:
         with self._database.write() as connection:
             connection.execute(claims.update().where(own).values(ended), {"of_kind": kind, "of_key": key})
 
-    def _select(self) -> sa.Select[Any]:
+    def _select(self) -> sa.Select[*tuple[Any, ...]]:
         named = claims.c["kind", "key", "machine", "pid", "tries"]
-        return sa.select(named, (claims.c.expires - self._database.backend.clock).label("left"))
+        return sa.select(*named, (claims.c.expires - self._database.backend.clock).label("left"))
 
     def _held(self, connection: sa.Connection, kind: Kind, key: str) -> Row | None:
         row = connection.execute(self._select().where(_ONE), {"of_kind": kind, "of_key": key}).first()

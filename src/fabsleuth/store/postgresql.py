@@ -79,7 +79,8 @@ class _Statements(PGCompiler_pg8000):
 
 class _Definitions(PGDDLCompiler):
     def get_column_specification(self, column: Any, **options: Any) -> str:
-        return str(super().get_column_specification(column, **options)).replace(" SERIAL", " BIGSERIAL")
+        text: str = super().get_column_specification(column, **options)  # type: ignore[no-untyped-call]
+        return text.replace(" SERIAL", " BIGSERIAL")
 
 
 class Dialect(PGDialect_pg8000):
@@ -171,7 +172,6 @@ class PostgreSQL:
                 f"The database {self.name} cannot be reached: {error.strerror or error}."
             ) from None
         line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        line.settimeout(REPLY_SECONDS)
         session = {"client_encoding": "UTF8", "DateStyle": "ISO", "extra_float_digits": "3"}
         try:
             connection = pg8000.Connection(
@@ -185,7 +185,10 @@ class PostgreSQL:
                 startup_params=session | {"options": url.query.get("options")},
             )
         except OSError as error:
+            line.close()
             raise Unavailable(f"The database {self.name} cannot be reached: {error}.") from None
+        # The driver has one time-out for logging in and for queries, and no way to change it.
+        connection._usock.settimeout(REPLY_SECONDS)
         connection.register_out_adapter(str, _stored_text)
         connection.register_out_adapter(float, lambda value: None if math.isnan(value) else repr(value))
         connection.register_in_adapter(_TEXT, lambda text: text.replace(_NUL, "\0"))

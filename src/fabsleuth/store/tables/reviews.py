@@ -18,5 +18,9 @@ tickets = sa.Table(
     sa.Column("note", sa.Text),
     sa.UniqueConstraint("key").ddl_if(dialect="sqlite"),
 )
-_unique_key = sa.DDL("ALTER TABLE tickets ADD EXCLUDE USING hash (key WITH =)")
-sa.event.listen(tickets, "after_create", _unique_key.execute_if(dialect="postgresql"))
+
+
+@sa.event.listens_for(tickets, "after_create")
+def _keep_keys_unique(_table: sa.Table, connection: sa.Connection, **_: object) -> None:
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("ALTER TABLE tickets ADD EXCLUDE USING hash (key WITH =)")
