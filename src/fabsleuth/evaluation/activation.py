@@ -43,9 +43,8 @@ def activate(
     if force:
         versioning.switch(root, name, new, "forced")
         return decision
-    if name != AGENT and not (
-        workspace.lab.settings.roles or endpoint_for(workspace.lab.settings, "planner")
-    ):
+    settings = workspace.lab.settings
+    if name != AGENT and not any(endpoint_for(settings, role) for role in ("planner", *settings.roles)):
         objections = ["No model is set, so nothing would use the prompt."]
         return decision.model_copy(update={"activated": False, "objections": objections})
 

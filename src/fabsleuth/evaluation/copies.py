@@ -44,7 +44,9 @@ def copy_of(workspace: Workspace, within: Path) -> Iterator[Workspace]:
             for keywords in index.glob("keywords-*"):
                 shutil.copytree(keywords, root / "index" / keywords.name)
         settings = _moved(lab.settings, root, _SERVERS)
-        folders = [str(lab.root / path) for path in (*settings.section("access", AccessSettings).folders, "")]
+        folders = [
+            str(lab.root / path) for path in [*settings.section("access", AccessSettings).folders, Path()]
+        ]
         with _opened(workspace, settings.override(access={"folders": folders})) as opened:
             yield opened
 
