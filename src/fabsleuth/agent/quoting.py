@@ -69,15 +69,11 @@ class WordyNames:
 def with_names_quoted(lab: Lab, finding: Finding) -> Finding:
     """The finding, with each name that could pass for its own words set in quotation marks."""
     prose = finding.model_dump(include={"summary", "scope", "caveats"})
-    return finding.model_copy(update=changed(prose, WordyNames([finding], _known(lab)).quote))
+    return finding.model_copy(update=changed(prose, WordyNames([finding], lab_names(lab).wordy).quote))
 
 
 def quote_names(lab: Lab, text: str) -> str:
     return with_names_quoted(lab, Finding(summary=text)).summary
-
-
-def _known(lab: Lab) -> Iterable[str]:
-    return filter(reads_as_statement, lab_names(lab).identifiers)
 
 
 def _worded(finding: Finding) -> Row:

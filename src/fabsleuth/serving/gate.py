@@ -40,7 +40,7 @@ class Gate:
         self._accounts = workspace.accounts
         access = workspace.lab.settings.section("access", AccessSettings)
         self._hosts = [name.lower() for name in access.hosts]
-        self._rate = Rate(getattr(access, "requests_per_minute", 12_000))
+        self._rate = Rate(access.requests_per_minute)
         self._anywhere = not is_loopback(host) and not self._hosts
         # A name under [access] means a proxy in front, so the callers are not this machine's user.
         self._owner = User(getpass.getuser(), "admin") if is_loopback(host) and not self._hosts else None

@@ -134,7 +134,8 @@ class Verifier:
         said = [one for support in written for one in hearsay.statements(support.evidence)]
         named = [one for one in said if one.name and Path(one.name).stem.casefold() in text.casefold()]
         told = self._past_the_computed(text, ids)
-        of_the_lab = bool(self._reader.names(told) & set(self._lab_names))
+        names = {*self._reader.names(told), *re.findall(r"\w+", told.casefold())}
+        of_the_lab = any(name in self._lab_names for name in names)
         judges = of_the_lab and not (named or verbatim) and judgements.stated_verdicts(told)
         attributed = named or verbatim or cue("source").search(told)
         words = self._marks(told)

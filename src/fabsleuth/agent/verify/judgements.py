@@ -12,6 +12,11 @@ from fabsleuth.agent.verify.reading import WORDS, Clause, Number, Reader, cue
 from fabsleuth.agent.verify.support import Support
 from fabsleuth.diagnosis.knowledge_base import mechanisms_named, methods_named
 
+_JUDGES = re.compile(
+    r"(?i)\b(lot|wafer|image|part|unit)\b[ #]*(has )?(pass\w* (all|every)\b|(pass|fail)\w*\W*$)"
+    r"|^\W*#+ (has )?pass\w*\W*$"
+)
+
 
 def stems(text: str) -> set[str]:
     return set(Stemmer.Stemmer("english").stemWords(re.findall(r"[^\W\d_]{2,}", text.casefold())))
@@ -68,9 +73,7 @@ def wrong_verdict(clause: Clause, supports: Sequence[Support], reader: Reader) -
             supported = typed == {stated}
         elif stated in ("pass", "fail") and (clause.numbers or not cue("negation").search(clause.prose)):
             # "67 dies failed" counts; "the lot passes" judges.
-            supported = not re.search(
-                r"(?i)\b(lot|wafer|image|part|unit)\b[ #]*(has )?(pass|fail)\w*\W*$", clause.prose
-            )
+            supported = not _JUDGES.search(clause.prose)
         else:
             supported = any(
                 stated in stated_verdicts(text) for support in supports for text in support.sentences

@@ -125,7 +125,8 @@ def _file(lab: Lab, job: Job, image: Image) -> ImageFile:
 
         saved, named = Path(JobSystem(lab).save(job.id, image).path), Path(_name(image))
         return ImageFile(saved, named if named.suffix.lower() in SUFFIXES else saved)
-    found = find_image(lab, image.path if Path(image.path).is_file() else _name(image))
+    is_there = not lab.is_strange_share(image.path) and Path(image.path).is_file()
+    found = find_image(lab, image.path if is_there else _name(image))
     if found.path.suffix.lower() not in SUFFIXES:
         raise CannotAnswer("It is not a TIFF, PNG, JPEG or BMP file.")
     return found
