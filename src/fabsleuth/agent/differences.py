@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from fabsleuth.core.finding import Finding, Row, is_number
+from fabsleuth.core.finding import Finding, Row, columns_of, is_number
 
 # Sums made in parallel differ in their last bits from one time to the next.
 _SAME = 1e-9
@@ -96,7 +96,7 @@ def _without(rows: list[Row], others: list[Row]) -> list[Row]:
 def _naming_columns(old: list[Row], new: list[Row]) -> list[str]:
     """The first columns of names or identifying numbers, as many as tell the rows apart."""
     rows, keys = old + new, list[str]()
-    for column in dict.fromkeys(column for row in rows for column in row):
+    for column in columns_of(rows):
         kinds = {type(row.get(column)) for row in rows} - {type(None)}
         if kinds == {str} or (kinds and kinds <= {str, int} and _NUMBERED.fullmatch(column.lower())):
             keys.append(column)

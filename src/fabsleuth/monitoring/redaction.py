@@ -11,8 +11,8 @@ from fabsleuth.core.settings import Settings
 HIDDEN = "…"
 _SECRET_NAME = re.compile(r"(key|password|passwd|token|secret|authorization)$", re.IGNORECASE)
 # A password may hold any character, "/" and "@" among them, so all up to the last "@" goes.
-_URL_USER = re.compile(r"(?<=://)\S*@")
-_URL_QUERY = re.compile(r"(://[^\s?]*\?)[^\s\"'\\]*")
+_URL_USER = re.compile(r"(?<=://)\S{0,500}@")
+_URL_QUERY = re.compile(r"(://[^\s?]{0,2000}\?)[^\s\"'\\]*")
 _SHORTEST_SECRET = 4
 
 
