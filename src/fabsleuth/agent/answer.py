@@ -103,9 +103,13 @@ def _summaries(evidence: list[Evidence], leading: list[Evidence]) -> list[list[C
     paragraphs = [claims for item in ordered for claims in _summary(item)]
     if len(leading) > 1:
         conclusion = [_summary(item)[0][0] for item in leading[:CONCLUSION_SENTENCES]]
+        # The sentence that is to spare goes to the first finding, whose second often names the cause.
+        conclusion[1:1] = (
+            paragraphs[0][1 : 1 + CONCLUSION_SENTENCES - len(conclusion)] if leading[0].finding.causes else []
+        )
         # A later finding's paragraph keeps its first sentence, without which the rest may have no subject.
         later = [claims for claims in paragraphs[1:] if len(claims) > 1 or claims[0] not in conclusion]
-        paragraphs = [conclusion, paragraphs[0][1:], *later]
+        paragraphs = [conclusion, [claim for claim in paragraphs[0] if claim not in conclusion], *later]
     elif paragraphs:
         paragraphs[:1] = [paragraphs[0][:CONCLUSION_SENTENCES], paragraphs[0][CONCLUSION_SENTENCES:]]
     return paragraphs

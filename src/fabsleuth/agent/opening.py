@@ -8,16 +8,18 @@ from fabsleuth.agent.link.follow_up import focus, inherit, refers_back
 from fabsleuth.agent.link.words import load_words
 from fabsleuth.agent.linked import Linked
 from fabsleuth.agent.literals import QUERY_TOOLS
+from fabsleuth.agent.workflows.chains import lots_behind
 from fabsleuth.agent.workflows.cues import with_cued
 from fabsleuth.agent.workflows.descriptions import ABOUT_A_FAILURE, as_description, describes_nothing
 from fabsleuth.agent.workflows.goals import Goal, intent_of, may_describe_a_failure, read_goal, split_goals
 from fabsleuth.agent.workflows.library import Ranked, library
+from fabsleuth.agent.workflows.passages import close_passage, still_to_do
 from fabsleuth.agent.workflows.picking import PICKING, picking
 from fabsleuth.agent.workflows.running import Outcome, run_workflow
 from fabsleuth.agent.workflows.stress import with_details_first
 from fabsleuth.agent.workflows.suggestions import example_questions
 from fabsleuth.agent.workflows.workflow import Intent, Workflow
-from fabsleuth.core.errors import FabsleuthError
+from fabsleuth.core.errors import FabsleuthError, UnknownName
 from fabsleuth.core.run import Evidence, Step
 from fabsleuth.core.tool import all_tools
 from fabsleuth.core.wording import listing
@@ -27,6 +29,7 @@ from fabsleuth.testdata.scope import Scope
 # Slots that change what an answer means, so the user is told when no step took them.
 _MATERIAL = {*Scope.model_fields, "test", "bin", "pin", "by", "below", "above", "first_pass", "sigma"}
 _MATERIAL |= {"customers", "packages", "low", "high", "to", "widen", "widen_pct", "x", "y", "chip_id", "tool"}
+_MATERIAL |= {"step"}
 _NARROWING = {*Scope.model_fields, "test", "bin", "first_pass"} - {"stage"}
 _SUGGESTIONS = 3
 _SHORTEST_ACCOUNT = 7
@@ -58,6 +61,11 @@ class Opening:
     notes: list[str] = field(default_factory=list)
     suggestions: list[str] = field(default_factory=list)
 
+    @property
+    def settled(self) -> bool:
+        """Whether the evidence, or the refusal, is known to cover the whole question."""
+        return self.confident and not self.notes
+
 
 def open_question(executor: Executor) -> Opening:
     lab, linked, question = executor.lab, executor.state.linked, executor.run.question
@@ -74,6 +82,13 @@ def open_question(executor: Executor) -> Opening:
     if executor.run.planner != "playbook" and any(map(_writes, goals)):
         # A model words a record better, and a person should be asked only once.
         return opening
+    cites = "cites" in linked.hints and not any(flow.taught for flow in whole.chosen) and not _writes(whole)
+    if cites:
+        if _answer_from_documents(executor, opening, goals):
+            return opening
+        for goal in goals:
+            # "The limit in our procedure" is not a statistical one, nor "the lot in the memo" every lot.
+            goal.linked.unread += [goal.linked.hints["cites"]] if "cites" in goal.linked.hints else []
     opening.confident = any(goal.tool for goal in goals)
     if opening.confident:
         first = next(goal for goal in goals if goal.tool).chosen[0]
@@ -86,7 +101,30 @@ def open_question(executor: Executor) -> Opening:
         _decline(lab, opening, whole)
     if not opening.evidence and may_describe_a_failure(whole):
         _try_diagnosis(executor, opening, whole.ranked)
+    if not cites and _may_stand_in_a_document(opening, whole):
+        _answer_from_documents(executor, opening, goals)
     return opening
+
+
+def _may_stand_in_a_document(opening: Opening, whole: Goal) -> bool:
+    """Whether the question found no answer of its own, and not because a lot or test does not exist."""
+    tools = [item.tool for item in opening.evidence]
+    is_generic_advice = tools[:1] == ["next_steps"] and "diagnose" not in tools
+    is_beyond_documents = any(flow.refusal and flow.name != "not_recorded" for flow in whole.chosen)
+    is_unknown = whole.linked.unknown.keys() - {"name", "test"}
+    return bool(opening.refusal or is_generic_advice) and not (is_beyond_documents or is_unknown)
+
+
+def _answer_from_documents(executor: Executor, opening: Opening, goals: list[Goal]) -> bool:
+    """A close passage leads, in place of whatever was tried before."""
+    if not executor.settings.retrieval or not (passage := close_passage(executor, executor.run.question)):
+        return False
+    opening.tried += opening.evidence
+    opening.evidence, opening.leading, opening.notes = [passage], [passage], []
+    opening.refusal, opening.final, opening.confident = None, False, True
+    opening.intent, executor.state.linked.workflow = "information", "documents"
+    _pursue_all(executor, opening, still_to_do(executor, goals, passage))
+    return True
 
 
 def likely_tools(lab: Lab, linked: Linked) -> list[str]:
@@ -129,10 +167,10 @@ def _try_diagnosis(executor: Executor, opening: Opening, ranked: Ranked) -> None
 
 
 def _is_stray(question: str, outcome: Outcome) -> bool:
-    """A few words that the router could not place, and that point to no cause, describe no failure."""
-    return len(question.split()) < _SHORTEST_ACCOUNT and not any(
-        item.finding.causes for item in outcome.evidence
-    )
+    """Words that the router could not place describe no failure if they hold no sign, or a few no cause."""
+    diagnoses = [item.finding for item in outcome.evidence if item.tool == "diagnose"]
+    is_short = len(question.split()) < _SHORTEST_ACCOUNT
+    return not diagnoses or (is_short and not any(finding.causes for finding in diagnoses))
 
 
 def _pursue_all(executor: Executor, opening: Opening, goals: list[Goal]) -> None:
@@ -187,7 +225,8 @@ def pursue(
     linked.slots = {
         slot: linked.recalled[slot] for slot in best.requires if slot in linked.recalled
     } | linked.slots
-    picks_itself = best.taught or best.first_tool(linked.stated) in ("yield_summary", "commonality")
+    tools = {workflow.first_tool(linked.stated) for workflow in chosen}
+    picks_itself = best.taught or tools == {"yield_summary"} or "commonality" in tools
     if not picks_itself and (choice := picking(linked, load_words(executor.lab.root))):
         picked = run_workflow(executor, library(executor.lab).workflows["yield"], choice, text)
         _keep(opening, picked)
@@ -196,6 +235,18 @@ def pursue(
             return picked
         kept = {slot: value for slot, value in linked.slots.items() if slot not in (*PICKING, "last_lots")}
         linked.slots = kept | {slot: found[slot] for slot in found.keys() & {"lots", "wafers"}}
+        # The ranking has given the yield.
+        best, *_ = chosen = [flow for flow in chosen if flow.name != "yield"] or chosen
+
+    try:
+        chain = lots_behind(executor, best, linked)
+    except FabsleuthError as error:
+        return Outcome(refusal=str(error), unknown_name=isinstance(error, UnknownName))
+    if chain:
+        _keep(opening, Outcome([chain.evidence], [chain.evidence]))
+        executor.state.linked.hints.setdefault("details", []).append(chain.detail)
+        linked.slots["lots"] = chain.lots
+        linked.slots.pop("job", None)
 
     outcome = _run(executor, best, text, linked)
     also = []

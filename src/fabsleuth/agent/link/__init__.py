@@ -91,6 +91,7 @@ def _hints(reading: Reading, question: str) -> dict[str, Any]:
     hints = {
         "topic": " ".join([*tests, *_words_of_the_failure(reading)]),
         "filters": filters,
+        "customers_limit": " ".join(f"{name} void limit" for name in reading.slots.get("customers", [])),
         "statement": re.split(r":\s|\sthat\s", question, maxsplit=1)[-1],
         "sql": sql and sql[1],
         "details": [
@@ -109,6 +110,7 @@ def _words_of_the_failure(reading: Reading) -> list[str]:
         if len(found[0]) > 2
         and not all(part.isdigit() or reading.vocabulary.is_everyday(part) for part in found[0].split("-"))
         and not reading.words.has("job_words", found[0])
+        and not (reading.is_about_the_asker(found.start()) and not reading.vocabulary.is_known(found[0]))
         and not (found[0].endswith("ed") and reading.after(found.end(), rf" (?:by|from) (?={READ})"))
     ]
 

@@ -29,7 +29,8 @@ def read_choices(reading: Reading) -> None:
             reading.slots |= _factor(said)
         elif slot != "pattern" or len(said) == 1:
             reading.slots.setdefault(slot, said[0])
-    reading.hints |= {hint: True for hint, phrases in reading.words.hints.items() if reading.first(phrases)}
+    said_hints = {hint: reading.first(phrases) for hint, phrases in reading.words.hints.items()}
+    reading.hints |= {hint: found[0] for hint, found in said_hints.items() if found}
     if reading.first(reading.words["skewed"]):
         reading.put("skewed", True)
     for phrases in (*reading.words.choices["form"].values(), reading.words["courtesies"]):
@@ -57,7 +58,7 @@ def read_measure(reading: Reading) -> None:
     for rejected in reading.find(r"(?:rather than|instead of) (?:per|by) [a-z]+"):
         reading.take(rejected.span())
     if first := reading.first(words["first_pass"]):
-        if not reading.first(words["last_pass"]):
+        if not (reading.first(words["last_pass"]) or reading.first("afterwards?")):
             reading.put("first_pass", True)
         reading.take(first.span())
     named = [stage for stage in ("sort", "final") if reading.first(words[stage])]
@@ -82,7 +83,10 @@ def read_measure(reading: Reading) -> None:
     unsupported += (
         rf"|{words['latest']} (?:(?:{COUNT}) )?wafers?|(?:first|last) (?:{COUNT}) (?:dies|parts|units)"
     )
-    reading.unread += [found[0] for found in reading.find(unsupported)]
+    occasion = rf" {words['occasions']}"
+    reading.unread += [
+        found[0] for found in reading.find(unsupported) if not reading.after(found.end(), occasion)
+    ]
 
 
 def _read_temperatures(reading: Reading) -> None:
@@ -164,7 +168,11 @@ def read_ranking(reading: Reading) -> None:
     picked = reading.first(
         rf"(?:pick|select|choose|which|give me|list|show|last|latest) (?!one)({COUNT})(?= [a-z])"
     )
-    if found := counted or picked:
+    is_ranked = reading.first(f"{words['lowest']}|{words['highest']}")
+    some = is_ranked and reading.first(
+        rf"(?<!the )(?<!these )(?<!those )(?<!all )(?<!our )(?<!of )(?!one)({COUNT})[\s{READ}]+(?:lots|wafers)"
+    )
+    if found := counted or picked or some:
         group = found.lastindex or 1
         reading.put("top", max(1, count_of(found[group])))
         reading.take(found.span(group))

@@ -29,8 +29,10 @@ _ENDS = ("until", "till", "up to", "through", "thru", "up to and including", "on
 _BEFORE = ("before", "prior to", "earlier than", "ahead of", "older than")
 _AFTER = ("after", "later than", "newer than", "following")
 # Only after these is "may" a month, or 2000 a year.
-_SURE_LEADS = ("in", "since", "during", "from", "until", *_BEFORE, *_AFTER, "for", "of")
-_LEAD = "|".join([_AROUND, *_STARTS, *_ENDS, *_SURE_LEADS, "and", "to", "on", r"vs\.?", "versus", "with"])
+_SURE_LEADS = ("in", "since", "during", "from", "until", *_BEFORE, *_AFTER, "for", "of", "throughout", "year")
+_LEAD = "|".join(
+    [_AROUND, *_STARTS, *_ENDS, *_SURE_LEADS, "and", "to", "on", r"vs\.?", "versus", "with", "over"]
+)
 _PART = r"(?:early|late|mid|(?:\w+ (?:half|weeks?|days)|end|start|beginning|middle) of|h[12])[ -]"
 _DAYS = {"day": 1, "week": 7, "month": 30.44, "quarter": 91.3, "year": 365.25}
 Period = tuple[date, date]
@@ -42,6 +44,7 @@ def read_dates(reading: Reading, today: date) -> None:
     for found in reading.find(rf"(?:(?P<lead>{_LEAD}) )?(?P<date>{_DATE})"):
         lead, text = (found["lead"] or "").lower(), found["date"].lower()
         is_doubtful = text in ("may", "mar", "dec") or text.isdigit()
+        lead = "in" if lead == "over" and text.isdigit() and "test" not in reading.slots else lead
         if is_doubtful and lead not in _SURE_LEADS and not (lead and "since" in reading.slots):
             continue
         lead = "since" if reading.after(found.end(), r" (?:onwards?|and later|or later|to date)") else lead
@@ -86,7 +89,9 @@ def _read_relative(reading: Reading, today: date, newest: date) -> None:
     span = rf"{which}\s+(?:(?P<count>{COUNT})\s+)?(?P<unit>{'|'.join(_DAYS)})s?"
     periods = []
     for found in reading.find(rf"{span}|today|yesterday|ytd|year to date"):
-        if found[0].lower().endswith("s") and not found["count"]:
+        if (found[0].lower().endswith("s") and not found["count"]) or reading.is_about_the_asker(
+            found.start()
+        ):
             continue
         period = _relative(found, today)
         if period[0] > newest:

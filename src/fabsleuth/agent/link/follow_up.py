@@ -86,6 +86,7 @@ def inherit(
     linked.unknown |= {name: text for name, text in earlier.unknown.items() if name in wanted - own}
     linked.recalled = {name: offered[name] for name in _THINGS & offered.keys()}
     linked.paths += earlier.paths
+    linked.hints |= {"refers_back": True} if refers else {}
     if not linked.is_narrative and "job" not in own:
         linked.described = earlier.described or (_signature(evidence) if evidence and refers else "")
         goes_on = refers or "topic" not in linked.hints or words.holds("continues", linked.masked)

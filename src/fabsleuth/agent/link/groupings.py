@@ -69,7 +69,7 @@ def _nouns(reading: Reading) -> list[tuple[str, re.Match[str]]]:
     ]
     kept: list[tuple[str, re.Match[str]]] = []
     for name, match in sorted(found, key=lambda pair: (pair[1].start(), -pair[1].end())):
-        is_part_of_another = reading.after(match.end(), r" (?:maps?|sort|probe|ids?|history|report)")
+        is_part_of_another = reading.after(match.end(), r" (?:maps?|sort|probe|ids?|history|report|lot)")
         if not (kept and match.start() < kept[-1][1].end()) and not is_part_of_another:
             kept.append((name, match))
     return kept

@@ -13,7 +13,7 @@ def read_limits(reading: Reading) -> None:
     """ "the low limit from 2.40 to 2.35 V", "limits of 1 to 2 V" or "relax the upper limit by 10 %"."""
     words = reading.words
     is_about_a_test = "test" in reading.slots or "test" in reading.unknown
-    triggers = f"{words['limit']}|{words['widen']}|{words['narrow']}|if|suppose|assume"
+    triggers = f"{words['limit']}|{words['widen']}|{words['narrow']}|if|suppose|assume|would"
     if not is_about_a_test or reading.first("cpk|ppk"):
         return
     if not reading.first(triggers):

@@ -14,7 +14,9 @@ def read_numbered(reading: Reading) -> None:
     for slot in ("wafers", "sites", "bin", "test"):
         label = f"(?:{labels[slot]}|w)" if slot == "wafers" else labels[slot]
         more = rf"(?:\s*-\s*|{AND}|\s+(?:through|thru)\s+|\s*(?:–|\.\.)\s*)(?:{label}{AFTER_LABEL})?{_NUMBER}"
-        for found in reading.find(rf"({label}){AFTER_LABEL}{_NUMBER}(?:{more})*"):
+        # "Bin 7 %" asks for the share of bin 7.
+        first = rf"(?:{_NUMBER}|\d{{1,5}}(?= %))" if slot == "bin" else _NUMBER
+        for found in reading.find(rf"({label}){AFTER_LABEL}{first}(?:{more})*"):
             _link_list(reading, slot, found)
     for found in reading.find(r"(?:t|#)(\d{2,10})"):
         if int(found[1]) in reading.names.test_numbers:

@@ -105,6 +105,11 @@ class Reading:
             )
         )
 
+    def is_about_the_asker(self, position: int) -> bool:
+        """Whether this stands in a sentence such as "I have a review today.", beside one that asks."""
+        asides = re.finditer(r"(?:^|(?<=[.?!] ))(?:I|I'm|I've|I'd|My)\b[^.?!]*[.!](?: |$)", self.question)
+        return "?" in self.question and any(aside.start() <= position < aside.end() for aside in asides)
+
     def is_ordinary(self, word: str) -> bool:
         return self.vocabulary.is_ordinary(word) or word.casefold() in self.words.vocabulary
 

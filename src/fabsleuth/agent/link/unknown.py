@@ -83,6 +83,9 @@ def _stands_for_a_name(reading: Reading, found: re.Match[str]) -> bool:
         return False
     if reading.before(found.start(), rf"{reading.words['measures']}\s+(?:of|for|on|at|in)\s+"):
         return True
+    if all(map(reading.vocabulary.is_known, found[0].split("-"))) and not found[0].istitle():
+        # "In the SEM" and "of X-rays".
+        return False
     return found[0][0].isupper() and bool(
         reading.before(found.start(), rf"(?:{_PREPOSITION}|at\s+)(?:the\s+)?")
         or (found.start() and reading.after(found.end(), r"\s+(?:yield|lots?|product|fab|wafers?)"))

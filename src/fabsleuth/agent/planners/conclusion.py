@@ -4,7 +4,7 @@ from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.names import lab_names
 from fabsleuth.agent.opening import Opening
 from fabsleuth.agent.planners.loop import situation, whole_sentences
-from fabsleuth.agent.planners.observations import clip
+from fabsleuth.agent.planners.observations import clip, conclusion_of
 from fabsleuth.agent.planners.offers import is_small
 from fabsleuth.agent.verify import Checked, Verifier
 from fabsleuth.core.errors import Unavailable
@@ -14,8 +14,10 @@ from fabsleuth.models.chat import Chat
 from fabsleuth.models.messages import Message
 from fabsleuth.models.prompts import prompt
 
-# Three sentences. Past them a small model copies out the evidence, slowly.
-SHORT_ANSWER_TOKENS = 90
+# Past about three sentences a small model copies out the evidence, slowly.
+SHORT_ANSWER_TOKENS = 80
+# A finding that settles the question leads anyway, so a small model gets its conclusion alone, and one try.
+BRIEF_TOKENS, BRIEF_ANSWER_TOKENS = 130, 48
 
 
 def conclude(executor: Executor, chat: Chat, opening: Opening, draft: str | None = None) -> list[Claim]:
@@ -23,13 +25,19 @@ def conclude(executor: Executor, chat: Chat, opening: Opening, draft: str | None
     evidence, root = executor.run.evidence, executor.lab.root
     if draft is None and (not evidence or executor.limit_reached()):
         return []
-    history = [Message("user", situation(executor, chat, opening.task))]
     instructions = f"{prompt(root, 'answer')} {intent_brief(executor, opening)}".strip()
-    most = SHORT_ANSWER_TOKENS if is_small(chat) else None
+    is_brief = draft is None and is_small(chat) and opening.settled and _found_nothing_more(executor, opening)
+    most: int | None
+    if is_brief:
+        found = [conclusion_of(item, BRIEF_TOKENS // len(opening.leading)) for item in opening.leading]
+        shown, most = "\n".join([*found, f"Question: {opening.task}"]), BRIEF_ANSWER_TOKENS
+    else:
+        shown, most = situation(executor, chat, opening.task), SHORT_ANSWER_TOKENS if is_small(chat) else None
+    history = [Message("user", shown)]
     if draft is None:
         draft = whole_sentences(chat.send(instructions, history, max_tokens=most))
     checked = verify(executor, draft)
-    if checked.failures and evidence and not executor.limit_reached():
+    if checked.failures and evidence and not is_brief and not executor.limit_reached():
         failures = "\n".join(
             f"- {clip(text, 60)} ({why})" for text, why in list(checked.failures.items())[:4]
         )
@@ -46,6 +54,11 @@ def conclude(executor: Executor, chat: Chat, opening: Opening, draft: str | None
         dropped = count(len(checked.failures), "sentence")
         executor.lab.notice(f"Left out {dropped} of the model's that the evidence does not support.")
     return checked.claims
+
+
+def _found_nothing_more(executor: Executor, opening: Opening) -> bool:
+    known = {item.id for item in (*opening.evidence, *opening.tried)}
+    return bool(opening.leading) and all(item.id in known for item in executor.run.evidence)
 
 
 def intent_brief(executor: Executor, opening: Opening) -> str:

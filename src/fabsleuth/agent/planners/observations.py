@@ -28,6 +28,14 @@ def observation(evidence: Evidence, allowance: int, first_row: int = 0) -> str:
         text += "\n" + "\n".join(table)
     if (hidden := len(finding.rows) - first_row - len(table) + 1) > 0:
         text += f"\n({hidden} more rows: use recall)"
+    return _fenced(evidence, text)
+
+
+def conclusion_of(evidence: Evidence, allowance: int) -> str:
+    return _fenced(evidence, clip(evidence.finding.summary.partition("\n\n")[0], allowance))
+
+
+def _fenced(evidence: Evidence, text: str) -> str:
     inert = re.sub(r"(?i)<(/?\s*evidence)", r"‹\1", text)
     return f'<evidence id="{evidence.id}" tool="{evidence.tool}">\n{inert}\n</evidence>'
 

@@ -12,7 +12,5 @@ from fabsleuth.models.chat import Chat
 def plan(executor: Executor, opening: Opening, chat: Chat) -> list[Claim]:
     tools = working_tools(executor, opening.shortlist)
     role = intent_brief(executor, opening)
-    draft = Loop(
-        executor, chat, opening.task, tools, role, settled=opening.confident and not opening.notes
-    ).run()
+    draft = Loop(executor, chat, opening.task, tools, role, settled=opening.settled).run()
     return conclude(executor, chat, opening, draft)

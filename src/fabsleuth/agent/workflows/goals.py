@@ -27,8 +27,10 @@ _ACCOUNT_WORDS = 18
 _ACCOUNT_ODDS = 5
 _IDIOM_ODDS = 8
 _FAINT = 0.01
-_TELLING = {"test", "bin", "first_pass"}
+_FLOOR, _REQUEST_WEIGHT = 0.02, 0.5
+_TELLING = {"test", "bin", "first_pass", "step"}
 _UNUSED_ODDS = 0.3
+_OWN_WORKFLOWS = {"image": "inspect", "job": "job"}
 
 
 @dataclass
@@ -59,6 +61,8 @@ def read_goal(lab: Lab, text: str, linked: Linked) -> Goal:
         as_prose = workflows.rank(linked.prose)
         if sum(chance for workflow, chance in as_prose if workflow.free_text) >= CERTAIN:
             ranked = as_prose
+    if not linked.repeats and not ranked[0][0].taught:
+        ranked = _with_the_request_stressed(lab, ranked, linked.masked)
     if _is_an_account(text, linked):
         ranked = _favouring(
             ranked, {flow.name for flow, _ in ranked if flow.intent == "root_cause"}, _ACCOUNT_ODDS
@@ -67,7 +71,33 @@ def read_goal(lab: Lab, text: str, linked: Linked) -> Goal:
     if named := {name for name, phrases in idioms.items() if stands_in(phrases, linked.prose)}:
         ranked = _favouring(ranked, named, _IDIOM_ODDS)
     ranked = _by_fit(ranked, linked)
-    return Goal(text, linked, ranked, _choose(ranked, linked))
+    return Goal(text, linked, ranked, _choose(ranked, linked) or _about_the_subject(lab, linked))
+
+
+def _about_the_subject(lab: Lab, linked: Linked) -> list[Workflow]:
+    """Whatever is asked about one job or image, its own record or measurement is to the point."""
+    named = linked.slots.keys() - {*linked.carried}
+    names = [name for slot, name in _OWN_WORKFLOWS.items() if slot in named and "lots" not in named]
+    return [library(lab).workflows[name] for name in names[:1] if "outside_job" not in linked.hints]
+
+
+def _with_the_request_stressed(lab: Lab, ranked: Ranked, masked: str) -> Ranked:
+    """Where sentences that ask nothing stand beside the request, it counts as much again as the whole."""
+    sentences = re.split(r"(?<=[.?!])\s+", masked)
+    asking = [text for text in sentences if _asks(text, load_words(lab.root))]
+    if not asking or asking == sentences:
+        return ranked
+    alone = {flow.name: chance for flow, chance in reversed(library(lab).rank(" ".join(asking)))}
+    # The request alone may be "what is it?", which is too little only without the rest.
+    weighed = [
+        (flow, chance * (alone.get(flow.name, 0) + _FLOOR) ** _REQUEST_WEIGHT) for flow, chance in ranked
+    ]
+    return _favouring(weighed, set(), 1)
+
+
+def _asks(sentence: str, words: Words) -> bool:
+    opens = re.match(rf"(?i)(?:(?:please|also|and|now)\s+)*{_opener(words)}", sentence)
+    return bool(opens) or sentence.endswith("?")
 
 
 def _favouring(ranked: Ranked, names: set[str], odds: float) -> Ranked:
@@ -150,10 +180,26 @@ def split_goals(lab: Lab, whole: Goal) -> list[Goal]:
     if whole.chosen and whole.chosen[0].free_text and not _starts_with_data(clauses, words):
         return [whole, *_asked_too(whole, clauses)]
     goals = _merged(lab, whole, [item for clause in clauses for item in _items(lab, clause, words)])
+    goals = [goal for n, goal in enumerate(goals) if not (n and _adds_nothing(goal, goals[n - 1], whole))]
     if sum(bool(goal.tool) for goal in goals) < 2:
         return [whole] if whole.tool or not any(goal.tool for goal in goals) else _sharing_scope(whole, goals)
     # A report is drafted from what the other goals find.
     return _sharing_scope(whole, sorted(goals, key=lambda goal: goal.tool == "draft_report"))
+
+
+def _adds_nothing(part: Goal, before: Goal, whole: Goal) -> bool:
+    """As "and what does it measure?" or "give me the figure", which ask more of the analysis before."""
+    if not before.tool or part.linked.slots.keys() - {"order", "top", "by"} or part.linked.unknown:
+        return False
+    if whole.chosen and whole.chosen[0].intent == "image":
+        return not part.chosen or part.chosen[0].intent == "image" or "topic" not in part.linked.hints
+    if "topic" in part.linked.hints or not part.chosen:
+        return False
+    return part.chosen[0].name in ("vague", "explain_term") or (
+        part.chosen[0].intent == "root_cause"
+        and before.chosen[0].intent == "test_data"
+        and part.ranked[0][1] < CERTAIN
+    )
 
 
 def _items(lab: Lab, clause: Goal, words: Words) -> list[Goal]:
@@ -192,8 +238,9 @@ def _clauses(question: str, words: Words) -> list[str]:
     clauses: list[str] = []
     background = ""
     for part in filter(None, map(str.strip, re.split(between, question, flags=re.IGNORECASE))):
-        asks = re.match(rf"(?i)(?:(?:please|also|and|now)\s+)*{opens}", part)
-        if not asks and (part.endswith((".", "!")) or re.match(rf"(?i){words['background']}\b", part)):
+        if not _asks(part.removesuffix("?"), words) and (
+            part.endswith((".", "!")) or re.match(rf"(?i){words['background']}\b", part)
+        ):
             background += f"{part} "
         else:
             clauses.append(background + part)

@@ -18,7 +18,8 @@ def picking(linked: Linked, words: Words) -> Linked | None:
     ranked = _first(
         linked.masked,
         rf"{rank}(?:[ -]yield(?:ing)?|[ -]performing)?(?: (?:{COUNT}|sort|<product>))? {noun}",
-        rf"{noun} (?:with|that has|that had) the {rank} yield",
+        rf"{noun} (?:with|that has|that had|having) the {rank} (?:final |sort )?yield",
+        rf"{noun} (?:that |which )?(?:yielded|yields|did|came out|performed) (?:the )?{rank}",
     )
     bound = rf"(?:{words['below']}|{words['above']}) ?\d+(?:\.\d+)? ?%?"
     bounded = _first(linked.masked, rf"{noun} (?:\S+ ){{0,3}}{bound}", rf"sub-?\d+ ?%? {noun}")

@@ -31,9 +31,12 @@ class Vocabulary:
         """Whether a question on test data may hold the word without naming anything."""
         return _is_form_of(word, self._ordinary)
 
+    def is_known(self, word: str) -> bool:
+        return _is_form_of(word, self._known)
+
     def mended(self, word: str) -> str:
         """The familiar word that is one slip away from an unknown one, else the word itself."""
-        if _is_form_of(word, self._known):
+        if self.is_known(word):
             return word
         from rapidfuzz import process
         from rapidfuzz.distance import OSA
