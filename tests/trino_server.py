@@ -1,5 +1,6 @@
 """A real Trino for tests, from the conda folder TRINO_PREFIX, with the catalog that docs/trino.md gives."""
 
+import hashlib
 import os
 import socket
 import subprocess
@@ -12,17 +13,24 @@ import httpx
 START_SECONDS = 240
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
+
+
 @contextmanager
-def running_trino(folder):
-    """Gives the address of a server with a catalog "fabsleuth": TRINO_URL's, or else a new one's."""
-    if "TRINO_URL" in os.environ:
+def running_trino(folder, password=None):
+    """Gives the address of a server with a catalog "fabsleuth": TRINO_URL's, or else a new one's.
+
+    With a password for the user "ana", it is a new one on HTTPS, whose certificate is `folder`/server.crt.
+    """
+    if "TRINO_URL" in os.environ and not password:
         yield os.environ["TRINO_URL"]
         return
     prefix = Path(os.environ.get("TRINO_PREFIX", ".servers/trino")).resolve()
     home = prefix / "opt" / "trino-server"
     assert home.is_dir(), f"There is no Trino in {prefix}. Run `make test-all`."
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
+    port, secure_port = free_port(), free_port()
     url = f"http://127.0.0.1:{port}"
     for name in ("etc/catalog", "plugin", "metastore"):
         (folder / name).mkdir(parents=True)
@@ -49,8 +57,12 @@ def running_trino(folder):
             "hive.metastore.catalog.dir": (folder / "metastore").as_uri(),
             "hive.security": "allow-all",
             "hive.timestamp-precision": "MICROSECONDS",
+            "hive.parquet.time-zone": "UTC",
         },
     }
+    if password:
+        (folder / "plugin" / "login").symlink_to(home / "plugin" / "password-authenticators")
+        _secure(files, folder, prefix / "bin" / "openssl", secure_port, password)
     for name, properties in files.items():
         lines = (f"{key}={value}\n" for key, value in properties.items())
         (folder / "etc" / f"{name}.properties").write_text("".join(lines))
@@ -61,10 +73,33 @@ def running_trino(folder):
         server = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
     try:
         _wait(server, url, folder / "output")
-        yield url
+        yield f"https://127.0.0.1:{secure_port}" if password else url
     finally:
         server.kill()
         server.wait()
+
+
+def _secure(files, folder, openssl, port, password):
+    request = "req -x509 -newkey rsa:2048 -nodes -days 2 -keyout server.key -out server.crt -subj /CN=trino"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([openssl, *request.split(), *names], cwd=folder, check=True, capture_output=True)
+    (folder / "server.pem").write_text(
+        (folder / "server.key").read_text() + (folder / "server.crt").read_text()
+    )
+    salt = os.urandom(16)
+    digest = hashlib.pbkdf2_hmac("sha1", password.encode(), salt, 1000, 64)
+    (folder / "passwords").write_text(f"ana:1000:{salt.hex()}:{digest.hex()}\n")
+    files["password-authenticator"] = {
+        "password-authenticator.name": "file",
+        "file.password-file": "passwords",
+    }
+    files["config"] |= {
+        "http-server.https.enabled": "true",
+        "http-server.https.port": port,
+        "http-server.https.keystore.path": "server.pem",
+        "http-server.authentication.type": "PASSWORD",
+        "internal-communication.shared-secret": salt.hex(),
+    }
 
 
 def _wait(server, url, output):

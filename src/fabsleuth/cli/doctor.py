@@ -33,6 +33,7 @@ def doctor(workspace: WorkspaceOption = None, as_json: JsonOption = False) -> No
         rows = [
             _checked("workspace", partial(_workspace, lab)),
             _checked("database", lab.database.check),
+            *_trino(lab),
             _checked("work", partial(_work, lab)),
             *_models(lab),
             _embedder(lab),
@@ -72,6 +73,13 @@ def _workspace(lab: Lab) -> str:
     return (
         f"{lab.root}: {count(files, 'file')} loaded, {shutil.disk_usage(lab.root).free / 1e9:,.1f} GB free."
     )
+
+
+def _trino(lab: Lab) -> Iterator[dict[str, str]]:
+    if lab.settings.trino:
+        from fabsleuth.testdata import on_trino
+
+        yield _checked("trino", partial(on_trino.check, lab))
 
 
 def _work(lab: Lab) -> str:

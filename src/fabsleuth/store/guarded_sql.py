@@ -122,7 +122,7 @@ class _Watcher(threading.Thread):
                     passed = f"{self.limits.seconds:g} s"
                 else:
                     continue
-                self.reason = f"The query was stopped at its limit of {passed}. Narrow it or aggregate."
+                self.reason = query_process.stopped(passed)
                 self.process.kill()
                 return
 

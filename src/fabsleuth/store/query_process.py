@@ -37,6 +37,10 @@ class Refused(Exception):
     pass
 
 
+def stopped(limit: str) -> str:
+    return f"The query was stopped at its limit of {limit}. Narrow it or aggregate."
+
+
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
     waiting = [tree]
     while waiting:

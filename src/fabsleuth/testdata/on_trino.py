@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
+from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from fabsleuth.core.errors import Unavailable
 from fabsleuth.core.finding import Row
 from fabsleuth.core.wording import count
 from fabsleuth.lab import Lab
-from fabsleuth.store.trino import server, tables, translation
+from fabsleuth.store.trino import server, tables
 from fabsleuth.store.warehouse import Folder, connect, literal
 from fabsleuth.testdata import warehouse
 from fabsleuth.testdata.datalog import schema
@@ -45,34 +46,39 @@ def _columns() -> dict[str, tables.Columns]:
         return {name: tables.columns_of(duck.table(name)) for name in names}
 
 
+def _shape(sql: str, params: Mapping[str, Any]) -> pa.Schema:
+    with closing(_empty().cursor()) as duck:
+        return duck.sql(sql, params=params).to_arrow_table().schema
+
+
 class OnTrino:
     """Runs a selection's queries on Trino."""
 
-    def __init__(self, lab: Lab, selection: Selection, settings: server.TrinoSettings) -> None:
+    def __init__(self, lab: Lab, selection: Selection) -> None:
         self._lab, self._selection = lab, selection
         self._folder = Folder(lab.root)
-        self.tables = tables.Tables(settings, lab.root)
+        self.tables = tables.Tables(server.required(lab.settings), lab.root)
         self.used: list[tables.Table] = []
         self.columns = dict(_columns())
         self._views: dict[str, str] = {}
 
     def rows(self, sql: str, params: Mapping[str, Any]) -> list[Row]:
-        shape, rows = self._run(sql, params)
-        return [dict(zip(shape.names, row, strict=True)) for row in rows]
+        names = _shape(sql, params).names
+        return [dict(zip(names, row, strict=True)) for row in self.values(sql, params)]
 
     def table(self, sql: str, params: Mapping[str, Any]) -> pa.Table:
-        shape, rows = self._run(sql, params)
+        shape, rows = _shape(sql, params), self.values(sql, params)
         columns = [pa.array([row[at] for row in rows], field.type) for at, field in enumerate(shape)]
         return pa.table(columns, schema=shape)
 
-    def _run(self, sql: str, params: Mapping[str, Any]) -> tuple[pa.Schema, list[list[Any]]]:
-        with closing(_empty().cursor()) as duck:
-            shape = duck.sql(sql, params=params).to_arrow_table().schema
+    def values(self, sql: str, params: Mapping[str, Any]) -> list[list[Any]]:
+        from fabsleuth.store.trino import translation
+
         tree = translation.parse(sql)
         translation.bind(tree, params, lambda lists: self.add(f"list_{len(self._views)}", pa.table(lists)))
         query, read = translation.translate(tree, self.columns)
         whole = translation.with_views(self.views(read), query)
-        return shape, list(self.tables.stream(whole, self.used, self._lab.deadline - time.monotonic()))
+        return list(self.tables.stream(whole, self.used, self._lab.deadline - time.monotonic()))
 
     def add(self, name: str, data: pa.Table) -> str:
         """Make data that is in memory a table."""
@@ -104,7 +110,7 @@ class OnTrino:
             return self._files(name, "text", [key for key, _, has_text in selection.files if has_text])
         if name == "results":
             results = self._files(name, name, [key for key, _, _ in selection.files])
-            in_scope = f" WHERE part_id IN (SELECT part_id FROM {translation.view_name('parts')})"
+            in_scope = f" WHERE part_id IN (SELECT part_id FROM {tables.view_name('parts')})"
             return results if selection.whole_files else results + in_scope
         stored, where = self._parts()
         listed = ", ".join(map(tables.quoted, self.columns[name]))
@@ -145,25 +151,35 @@ class OnTrino:
         return table.name
 
 
+_ADVICE = "Check [trino] workspace, and the catalog's properties against the manual."
 _TOTALS = (
     "SELECT count(*) AS parts, count_if(is_final AND passed) AS good, max(tested_at) AS last FROM parts",
     "SELECT count(*) AS results, count(value) AS read, min(value) AS least, max(value) AS most FROM results",
 )
 
 
+def check(lab: Lab) -> str:
+    """That Trino answers, may declare tables, and reads a time in the workspace's folder as it was written."""
+    trino = OnTrino(lab, everything(lab))
+    settings = trino.tables.settings
+    moment = datetime(2026, 3, 29, 2, 30, 0, 123456)
+    trino.add("probe", pa.table({"moment": [moment]}))
+    if trino.values("SELECT * FROM probe", {}) != [[moment]]:
+        raise Unavailable(f"Trino at {settings.url} does not read a test file as it was written. {_ADVICE}")
+    return f"Trino at {settings.url} reads the workspace's files."
+
+
 def prepare(lab: Lab) -> str:
     """Make all the test data readable by Trino, and check that it finds there what DuckDB finds."""
-    settings = server.required(lab.settings)
-    list(server.stream(settings, "SELECT 1"))
+    check(lab)
     selection = everything(lab)
+    trino = OnTrino(lab, selection)
+    settings = trino.tables.settings
     totals: Row = {}
     for query in _TOTALS:
-        [theirs], [ours] = OnTrino(lab, selection, settings).rows(query, {}), selection.embedded_rows(query)
+        [theirs], [ours] = trino.rows(query, {}), selection.embedded_rows(query)
         if theirs != ours:
-            raise Unavailable(
-                f"Trino at {settings.url} finds {theirs} where DuckDB finds {ours}. "
-                "Check [trino] workspace, and the catalog's properties against the manual."
-            )
+            raise Unavailable(f"Trino at {settings.url} finds {theirs} where DuckDB finds {ours}. {_ADVICE}")
         totals |= ours
     return (
         f"Trino at {settings.url} reads the same {count(totals['parts'], 'part')} and "

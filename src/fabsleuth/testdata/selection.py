@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable
+from bisect import bisect
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -21,6 +22,7 @@ from fabsleuth.testdata.datalog.registry import Registry
 from fabsleuth.testdata.needs import TestData
 from fabsleuth.testdata.resolve import Resolved, describe, resolve
 from fabsleuth.testdata.scope import Scope
+from fabsleuth.testdata.settings import analysis_settings
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -38,17 +40,53 @@ HIDDEN_COLUMNS = ("failed_tests", "lot_key", "datalog_id")
 MOST_SOURCES = 25
 
 
-def select(lab: Lab, scope: Scope) -> Selection:
-    """The data in scope, as it is now. Raises CannotAnswer for an unknown name or an empty scope."""
+def select(lab: Lab, scope: Scope, near: Selection | None = None) -> Selection:
+    """The data in scope, as it is now. Raises CannotAnswer for an unknown name or an empty scope.
+
+    Args:
+        near: What is to be compared with this data. Of many other lots, only the nearest in time are kept.
+    """
     with lab.database.read() as connection:
         if connection.scalar(sa.select(setups.c.id).limit(1)) is None:
             raise CannotAnswer(TestData.missing)
-        selection = Selection(lab, connection, resolve(connection, scope))
+        resolved = resolve(connection, scope)
+        if near:
+            _keep_nearest(lab, connection, resolved, near.lot_keys)
+        selection = Selection(lab, connection, resolved)
     # The manifest knows neither the site nor the time of each part.
     finer = scope.sites or scope.since or scope.until
     if not selection.files or (finer and not selection.rows("SELECT 1 FROM parts LIMIT 1")):
         raise CannotAnswer(f"No test data matches {selection.describe()}.")
     return selection
+
+
+def _keep_nearest(lab: Lab, connection: sa.Connection, resolved: Resolved, own: set[str]) -> None:
+    most = analysis_settings(lab).comparison_lots
+    in_order = sa.select(setups.c.lot_key).where(resolved.where).group_by(setups.c.lot_key)
+    first_tested = sa.func.min(setups.c.first_tested).nulls_first()
+    lots = connection.scalars(in_order.order_by(first_tested, setups.c.lot_key)).all()
+    places = [place for place, lot in enumerate(lots) if lot in own]
+    if not places or len(lots) - len(places) <= most:
+        return
+
+    def distance(place: int) -> int:
+        after = bisect(places, place)
+        return min(abs(place - other) for other in places[max(after - 1, 0) : after + 1])
+
+    kept = sorted(range(len(lots)), key=distance)[: len(places) + most]
+    resolved.manifest.append(setups.c.lot_key.in_([lots[place] for place in kept]))
+    lab.notice(
+        f"The comparison is with the {most:,} lots tested nearest in time, of {len(lots) - len(places):,} "
+        "others, so a change that has lasted longer looks normal. [testdata] comparison_lots widens it."
+    )
+
+
+def select_lots(lab: Lab, scope: Scope, keys: Collection[str]) -> Selection:
+    """What the lots with these keys have in scope, even if nothing. "" is the data that names no lot."""
+    with lab.database.read() as connection:
+        resolved, named = resolve(connection, scope), setups.c.lot_key.in_(sorted(keys))
+        resolved.manifest.append(named | setups.c.lot.is_(None) if "" in keys else named)
+        return Selection(lab, connection, resolved)
 
 
 def everything(lab: Lab) -> Selection:
@@ -73,12 +111,14 @@ class Selection:
         self._in_scope = in_scope
         self.whole_files = not resolved.manifest and not resolved.parts
         self.stored = warehouse.LotParts({}, "")
+        self.lot_keys: set[str] = set()
         if not self.files:
             return
         keys = sa.select(setups.c.lot_key).where(resolved.where)
         lots = warehouse.stored_lots(
             connection, setups.c.lot_key.in_(keys) if resolved.manifest else sa.true()
         )
+        self.lot_keys = {lot.key for lot in lots}
         if resolved.as_if_alone:
             loose = warehouse.merged_lots(connection, self._folder, lots, resolved.as_if_alone)
             self.stored = warehouse.LotParts({}, loose)
@@ -179,12 +219,9 @@ class Selection:
     def trino(self) -> OnTrino | None:
         if not self._lab.settings.trino:
             return None
-        from fabsleuth.store.trino.server import required
-
-        settings = required(self._lab.settings)
         from fabsleuth.testdata.on_trino import OnTrino
 
-        return OnTrino(self._lab, self, settings)
+        return OnTrino(self._lab, self)
 
     @cached_property
     def _cursor(self) -> Any:

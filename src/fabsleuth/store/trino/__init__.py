@@ -1,1 +1,1 @@
-"""Trino as the engine over the warehouse's files. Only `server` may be imported without the extra."""
+"""Trino as the engine over the warehouse's files. `server` and `tables` load without the extra."""

@@ -109,7 +109,7 @@ def _substring(node: exp.Substring) -> None:
         raise _refuse(node)
 
 
-def _truncate(node: exp.TimestampTrunc) -> str:
+def _truncate(node: exp.TimestampTrunc | exp.DateTrunc) -> str:
     return (
         f"date_trunc({_sql(exp.Literal.string(node.text('unit')))}, CAST({_sql(node.this)} AS TIMESTAMP(6)))"
     )
@@ -194,7 +194,7 @@ _RULES: dict[type[exp.Expr], Callable[[Any], str | None]] = {
     exp.IntDiv: _divide_whole,
     exp.Length: _length,
     exp.Substring: _substring,
-    exp.TimestampTrunc: _truncate,
+    **dict.fromkeys((exp.TimestampTrunc, exp.DateTrunc), _truncate),
     exp.RegexpLike: _matches,
     exp.Anonymous: _anonymous,
     exp.IgnoreNulls: _any_value,

@@ -47,6 +47,8 @@ def _answer(request: query_process.Request) -> Iterator[Any]:
         except Untranslatable as error:
             reason = f"Trino has no equal of {error}"
         except Failed as error:
+            if error.code == "EXCEEDED_TIME_LIMIT":
+                raise query_process.Refused(query_process.stopped(f"{request.seconds:g} s")) from None
             if not error.in_statement or error.code == "PERMISSION_DENIED":
                 raise
             reason = f"Trino could not take it ({error.code})"

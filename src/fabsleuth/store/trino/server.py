@@ -74,11 +74,15 @@ def stream(settings: TrinoSettings, sql: str, seconds: float = math.inf) -> Iter
 
     password = settings.password and settings.password.get_secret_value()
     limit = {"query_max_run_time": f"{max(seconds, 0.001):.3f}s"} if seconds < math.inf else {}
+    session = trino.client.TrinoRequest.http.Session()
+    if settings.certificate:
+        # Otherwise REQUESTS_CA_BUNDLE would outrank the setting.
+        session.verify, session.trust_env = str(settings.certificate), False
     connection = trino.dbapi.connect(
         host=settings.url,
         user=settings.user,
         auth=trino.auth.BasicAuthentication(settings.user, password) if password else None,
-        verify=str(settings.certificate) if settings.certificate else True,
+        http_session=session,
         source="fabsleuth",
         timezone="UTC",
         session_properties=limit,

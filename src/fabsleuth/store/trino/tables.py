@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import xxhash
-from sqlglot import exp
 
 from fabsleuth.core.errors import Unavailable
 from fabsleuth.store.artifacts import whole_file
@@ -33,7 +32,14 @@ def columns_of(relation: Any) -> Columns:
 
 
 def quoted(name: str) -> str:
+    from sqlglot import exp
+
     return exp.to_identifier(name, quoted=True).sql("trino")
+
+
+def view_name(table: str) -> str:
+    """What a table is called in Trino's query, where no name of the query's own can hide it."""
+    return f'"view of {table}"'
 
 
 class Table(NamedTuple):
@@ -59,6 +65,8 @@ class Tables:
 
     def table(self, kind: str, content: bytes, columns: Columns, fill: Callable[[Path], None]) -> Table:
         """The table that `content` identifies. If it is new, `fill` puts its files in a folder."""
+        from sqlglot import exp
+
         types = {name: exp.DataType.build(text, "duckdb").sql("trino") for name, text in columns.items()}
         listed = ", ".join(f"{quoted(name)} {text}" for name, text in types.items())
         listed = listed.replace(" TIMESTAMP", " TIMESTAMP(6)")

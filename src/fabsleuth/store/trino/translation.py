@@ -13,16 +13,11 @@ from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import traverse_scope
 
 from fabsleuth.store.trino.functions import Untranslatable, rewrite
-from fabsleuth.store.trino.tables import Columns
+from fabsleuth.store.trino.tables import Columns, view_name
 
 _MOST_LISTED = 1000
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.NullSafeEQ, exp.Between, exp.In)
 _KEY_TYPES = exp.DataType.TEXT_TYPES | exp.DataType.INTEGER_TYPES
-
-
-def view_name(table: str) -> str:
-    """What a table is called in Trino's query, where no name of the query's own can hide it."""
-    return f'"view of {table}"'
 
 
 def with_views(views: Mapping[str, str], sql: str) -> str:
@@ -54,7 +49,7 @@ def bind(tree: exp.Expr, params: Mapping[str, Any], table_of: Callable[[dict[str
             member.replace(_among(member.this, values))
         else:
             table = table_of({column.alias or "item": listed(column) for column in select.expressions})
-            select.replace(exp.select("*").from_(table))
+            select.select("*", append=False, copy=False).from_(table, copy=False)
     for contains in list(tree.find_all(exp.Contains)):
         if isinstance(contains.this, exp.Placeholder):
             contains.replace(_among(contains.expression, listed(contains.this)))
@@ -63,10 +58,11 @@ def bind(tree: exp.Expr, params: Mapping[str, Any], table_of: Callable[[dict[str
 
 
 def _among(value: exp.Expr, values: Any) -> exp.Expr:
-    value = exp.paren(value)
     if not len(values):
-        return exp.paren(value.neq(value.copy()))
-    return exp.paren(exp.In(this=value, expressions=[_constant(item) for item in values]), copy=False)
+        return exp.false()
+    return exp.paren(
+        exp.In(this=exp.paren(value), expressions=[_constant(item) for item in values]), copy=False
+    )
 
 
 def _constant(value: Any) -> exp.Expr:
@@ -173,7 +169,9 @@ def _join_by_hash(same: exp.NullSafeEQ) -> None:
 def _group_by_all(select: exp.Select) -> None:
     group = select.args.get("group")
     if group and group.args.get("all"):
-        plain = [at for at, column in enumerate(select.expressions, 1) if not column.find(exp.AggFunc)]
+        # The one function that sqlglot does not know, and that is translated, is the aggregate histogram.
+        computed = (exp.AggFunc, exp.Anonymous, exp.Window)
+        plain = [at for at, column in enumerate(select.expressions, 1) if not column.find(*computed)]
         select.set("group", exp.Group(expressions=[exp.convert(at) for at in plain]) if plain else None)
 
 
