@@ -159,7 +159,7 @@ _TOTALS = (
 
 
 def check(lab: Lab) -> str:
-    """That Trino answers, may declare tables, and reads a time in the workspace's folder as it was written."""
+    """That Trino answers, may declare tables, and reads a file in the workspace as it was written."""
     trino = OnTrino(lab, everything(lab))
     settings = trino.tables.settings
     moment = datetime(2026, 3, 29, 2, 30, 0, 123456)

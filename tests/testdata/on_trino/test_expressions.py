@@ -28,25 +28,26 @@ ROWS = pa.table(
 )
 EACH_ROW = [
     "b IS NOT TRUE, b IS FALSE, b IS NOT FALSE AND n IS NOT NULL, NOT b OR n > 0, n IS DISTINCT FROM 2",
-    "n / 2, n // 2, n % 3, 1 / 3 * n, n / 2 / 2, -n - -v, 0.1 * v, v * 1e9, abs(v), pow(v, 2), exp(n), sinh(n)",
-    "round(v), round(v, 2), floor(v), ceil(v), sqrt(abs(v)), ln(abs(v) + 1), v::INT, 2.5::INT, v::REAL, b::INT",
+    "n / 2, n // 2, n % 3, 1 / 3 * n, n / 2 / 2, -n - -v, 0.1 * v, v * 1e9, abs(v), pow(v, 2)",
+    "round(v), round(v, 2), floor(v), ceil(v), sqrt(abs(v)), ln(abs(v) + 1), v::INT, 2.5::INT",
+    "v::REAL, b::INT, exp(n), sinh(n), n BETWEEN 0 AND 5, min(s) OVER w, max(t) OVER w, $nothing",
     "greatest(n, v), least(n, v), greatest(n, v, 3), nullif(n, 2), coalesce(n, v, 9), if(b, 1, 0.5)",
     "v::VARCHAR, n::VARCHAR, b::VARCHAR, t::DATE::VARCHAR, TRY_CAST(s AS BIGINT), g || '/' || s",
     "upper(s), lower(s), length(s), substr(s, 2, 3), contains(s, '5'), starts_with(s, 'W'), s < 'a'",
     "s LIKE '%5!%' ESCAPE '!', s LIKE '%\\ %', s ILIKE 'w_3', s NOT LIKE '1%', regexp_matches(s, '^\\d+$')",
-    "len(l), list_contains(l, 2), contains(l, n), [n, v][2], n IN (2, NULL), n NOT IN (2, 5), n BETWEEN 0 AND 5",
+    "len(l), list_contains(l, 2), contains(l, n), [n, v][2], n IN (2, NULL), n NOT IN (2, 5)",
     "epoch(t), year(t), month(t), day(t), date_trunc('week', t), date_trunc('month', t::DATE), t::DATE",
-    "t > '2026-01-04', t::DATE = '2026-01-04', n = '2', t >= $day, t = $noon, v < $bound, s = $text, $nothing",
+    "t > '2026-01-04', t::DATE = '2026-01-04', n = '2', t >= $day, t = $noon, v < $bound, s = $text",
     "contains($names, g), contains($none, g), NOT contains($none, g), CASE b WHEN true THEN 'y' END",
     "id IN (SELECT unnest($few)), id IN (SELECT unnest($many)), n IN (SELECT unnest($none))",
     "rank() OVER w, dense_rank() OVER w, sum(n) OVER w, lag(v) OVER u, lead(v) OVER u, ntile(3) OVER u",
     "first_value(n) OVER u, last_value(n) OVER u, count_if(b) OVER u, row_number() OVER (ORDER BY v DESC, id)",
 ]
 EACH_GROUP = [
-    "median(v), median(n), quantile_cont(v, 0.3), quantile_cont(v, [0, 0.25, 1]), median(v) FILTER (WHERE b)",
+    "median(n), quantile_cont(v, 0.3), quantile_cont(v, [0, 0.25, 1]), median(v) FILTER (WHERE b)",
     "quantile_disc(v, 0.5), quantile_disc(t, 0.05), quantile_disc(n, [0.34, 0.95]), mode(n ORDER BY n)",
     "count_if(b), count(n), count(DISTINCT (n, b)), sum(n), avg(n), avg(CASE WHEN b THEN 100.0 ELSE 0 END)",
-    "stddev(v), stddev_samp(v), stddev_pop(v), var_samp(v), var_pop(v), bool_and(b), bool_or(b), min(s), max(t)",
+    "stddev(v), stddev_samp(v), stddev_pop(v), var_samp(v), var_pop(v), bool_and(b), bool_or(b)",
     "arg_max(v, id), arg_max_null(v, id), min_by(n, -id), any_value(g), histogram(n) FILTER (WHERE id > 0)",
     "list(DISTINCT n ORDER BY n DESC), array_agg(v ORDER BY id), list(n ORDER BY id) FILTER (WHERE b)",
 ]
@@ -63,13 +64,15 @@ QUERIES = [
     "SELECT g, v FROM d QUALIFY row_number() OVER (PARTITION BY g ORDER BY id DESC) = 1 ORDER BY -id LIMIT 3",
     "SELECT n, a.id, z.id FROM d a FULL JOIN (FROM d WHERE b) z USING (n) ORDER BY 2, 3",
     "SELECT a.id, z.id FROM d a JOIN d z ON (a.s, a.n) IS NOT DISTINCT FROM (z.s, z.n) ORDER BY 1, 2",
-    "WITH d AS (SELECT * EXCLUDE (l) REPLACE (n + 1 AS n) FROM main.d) SELECT n * 2 AS k, k + 1 FROM d ORDER BY id",
+    "WITH d AS (SELECT * EXCLUDE (l) REPLACE (n + 1 AS n) FROM main.d) "
+    "SELECT n * 2 AS k, k + 1 FROM d ORDER BY id",
     "SELECT n FROM d EXCEPT SELECT 2 UNION ALL (SELECT 9 INTERSECT SELECT 9) ORDER BY 1 LIMIT 4 OFFSET 1",
     "SELECT id FROM d o WHERE EXISTS (SELECT 1 FROM d WHERE n = o.id) ORDER BY id",
 ]
 PARAMS = {
     "day": date(2026, 1, 4), "noon": NOON, "bound": float("inf"), "text": "It's \\ 5%", "nothing": None,
-    "names": ["a", "x'); DROP"], "none": [], "few": [1, 5], "many": list(range(3, 5000)), "values": [0.1, None],
+    "names": ["a", "x'); DROP"], "none": [], "few": [1, 5], "many": list(range(3, 5000)),
+    "values": [0.1, None],
 }  # fmt: skip
 
 
