@@ -88,9 +88,9 @@ def _repeat(lab: Lab, old: Evidence) -> Repeated:
         finding = with_names_quoted(lab, _call(lab, old))
     except (_Writes, NeedsReview):
         repeated.note = "It would write to the lab's records."
-    except FabsleuthError as error:
-        repeated.outcome, repeated.note = "failed", str(error)
-        finding = Finding(summary=str(error))
+    except Exception as error:
+        told = str(error) if isinstance(error, FabsleuthError) else f"{type(error).__name__}. See the log."
+        repeated.outcome, repeated.note, finding = "failed", told, Finding(summary=told)
     else:
         repeated.changes = differences(old.finding, finding)
         repeated.outcome = "changed" if repeated.changes else "same"

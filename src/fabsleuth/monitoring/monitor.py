@@ -9,7 +9,7 @@ import json
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -93,7 +93,8 @@ class Monitor:
         if self._exporter:
             self._exporter.close()
         for handler in self._log.handlers:
-            handler.close()
+            with suppress(OSError):
+                handler.close()
 
     @contextmanager
     def span(self, operation: str, subject: str, attributes: dict[str, Any]) -> Iterator[Span]:
