@@ -93,6 +93,8 @@ class Settings(BaseSettings):
             for name, value in flags.items()
             if value is not None
         }
+        if isinstance(given.get("model_key"), str):
+            given["model_key"] = SecretStr(given["model_key"])
         changed = self.model_copy(update=given)
         changed._given |= frozenset(flags.get("agent") or ())
         return changed

@@ -10,6 +10,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -83,11 +84,16 @@ class Monitor:
         self._settings, self._database = settings, database
         self._own = settings.section("monitoring", MonitoringSettings)
         self._log = open_log(settings.workspace)
+        self._payer: Monitor | None = None
         self._exporter: Exporter | None = None
         if self._own.spans != "off":
             from fabsleuth.monitoring import export
 
             self._exporter = export.Exporter(self._own.spans)
+
+    def evaluate_for(self, lab: Monitor) -> None:
+        """This is a throw-away copy of a lab, whose usage must still show what its models cost here."""
+        self._payer = lab._payer or lab
 
     def close(self) -> None:
         if self._exporter:
@@ -152,7 +158,10 @@ class Monitor:
     def count(self, spent: Spent) -> None:
         """Add to what `fabsleuth usage` reports. A database that is full or locked costs no answer here."""
         try:
-            count(self._database, spent)
+            if self._payer is None:
+                count(self._database, spent)
+            elif spent.kind == "model":
+                count(self._payer._database, replace(spent, component=f"eval {spent.component}"))
         except Exception as error:
             self.failure("counting usage", error)
 
