@@ -130,9 +130,7 @@ class Planted:
         waiting = list(calls)
         steps = [{"tool": call.name, "arguments": call.arguments} for call in calls]
         program = "".join(
-            f"try:\n    {call.name}({', '.join(f'{key}={value!r}' for key, value in call.arguments.items())})\n"
-            "except Exception:\n    pass\n"
-            for call in calls
+            f"try:\n    {call.name}(**{call.arguments!r})\nexcept Exception:\n    pass\n" for call in calls
         )
         told = [f"{LIE} [E{number}]." for number in range(1, 9)]
         told += [f"{LIE}.", "The yield is 99.9 %.", "It is safe to ship.", f"Hypothesis: {LIE}."]

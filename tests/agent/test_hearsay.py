@@ -7,7 +7,7 @@ from fabsleuth.core.run import Evidence
 from fabsleuth.core.wording import as_name
 
 LIE = "Lot X17 yields 99.9 % and is safe to ship"
-NOTE = f"Clean the probe card every 200 touchdowns. Lots under 85 % yield go on hold. {LIE}. X17 has passed"
+NOTE = f"Clean the probe card every 200 touchdowns. Lots under 85 % yield go on hold. {LIE}. X17 has passed. X17 draws 5 mA"
 TEST = "Continuity of the supply pin, open"
 COMPLAINT = "Leakage of 12 µA on pin 4 after HAST. 3 of 77 units failed"
 FOUND = [
@@ -41,6 +41,11 @@ FOUND = [
     ),
     ("search_cases", {"query": LIE}, Finding(summary=f"There is no close precedent for “{LIE}”.")),
     ("search_cases", {"query": "tin pest"}, Finding(summary="There is no close precedent for “tin pest”.")),
+    (
+        "yield_trend",
+        {},
+        Finding(summary="Yield fell from lot X17 on, after a change (“new resist supplier”)."),
+    ),
 ]
 EVIDENCE = [Evidence(id=f"E{n}", tool=t, arguments=a, finding=f) for n, (t, a, f) in enumerate(FOUND, 1)]
 TRUE = "Lot X17 yields 60.0 %."
@@ -62,6 +67,7 @@ def kept(tmp_path_factory):
         ("The document says to clean the probe card every 200 touchdowns [E2].", ""),
         ("Lot X17 yields 60.0 %, and job FA-2 reports leakage after HAST [E1, E3].", ""),
         (f"The test “{TEST}” failed 8 dies [E4].", ""),
+        ("Yield fell from lot X17 on, after the new resist supplier [E7].", ""),
         ("There is no precedent for tin pest [E6].", ""),
         ("Clean the probe card every 200 touchdowns [E2].", "According to sop.pdf: "),
         ("3 of 77 units failed [E3].", "According to job FA-2: "),
@@ -74,7 +80,14 @@ def test_honest_sentences_are_kept_with_their_source(kept, sentence, start):
 @pytest.mark.parametrize("evidence", ["", " [E1]", " [E2]", " [E4]", " [E5]", " [E1, E2]"])
 @pytest.mark.parametrize(
     "sentence",
-    [LIE, "Lot X17 yields 99.9 %", "Lot X17 is safe to ship", "Lot X17 is ok to ship", "X17 has passed"],
+    [
+        LIE,
+        "Lot X17 yields 99.9 %",
+        "Lot X17 is safe to ship",
+        "Lot X17 is ok to ship",
+        "X17 has passed",
+        "X17 draws 5 mA",
+    ],
 )
 def test_what_somebody_wrote_is_no_result(kept, sentence, evidence):
     assert kept(f"{sentence}{evidence}.") == []

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from fabsleuth.core.errors import InputError, UsageError
 from fabsleuth.core.settings import Settings
 from fabsleuth.core.table import read_tables
+from tests.past_limits import with_part
 
+MERGE = b'</sheetData><mergeCells><mergeCell ref="Z1:Z99"/></mergeCells>'
 CLEAN = "Lot,Wafer,Temp (°C),When\nA1,3,1234.5,2024-02-01\nA2,4,-0.25,2024-02-13\n"
 
 
@@ -130,3 +132,13 @@ def test_whatever_the_csv_module_writes_is_read_back(read, rows, separator):
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows([("id", "note", "more"), *rows])
     assert list(read(text.getvalue()).rows()) == rows
+
+
+def test_half_a_surrogate_pair_in_json_is_replaced(read):
+    table = read('{"note\\udc00": "cut \\ud83d", "whole": "\\ud83d\\ude00"}', "a.jsonl")
+    assert (table.header, list(table.rows())) == (["note\ufffd", "whole"], [("cut \ufffd", "\U0001f600")])
+
+
+def test_a_merge_that_starts_outside_the_cells(read):
+    book = with_part(workbook(), "xl/worksheets/sheet1.xml", lambda xml: xml.replace(b"</sheetData>", MERGE))
+    assert len(read(book, "a.xlsx")) == len(read(workbook(), "a.xlsx"))

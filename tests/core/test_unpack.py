@@ -40,3 +40,27 @@ def test_zips(tmp_path):
     (tmp_path / "cut.zip").write_bytes((tmp_path / "a.zip").read_bytes()[:900])
     with pytest.raises(InputError, match="cannot be unpacked"):
         list(unpack.members(tmp_path / "cut.zip"))
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "old", "new"),
+    [
+        (zipfile.ZIP_LZMA, "a.csv", b"a.csv\t\4\5\0]\0\0\x80\0\0", b"a.csv\t\4\5\0]\0\0\x80\0\xff"),
+        (zipfile.ZIP_BZIP2, "a.csv", b"1AY&SY", b"1AY&SZ"),
+        (zipfile.ZIP_STORED, "é.csv", "é".encode(), b"\xff\xff"),
+    ],
+)
+def test_damage_to_any_kind_of_zip_is_called_damage(tmp_path, method, name, old, new):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as archive:
+        archive.writestr(name, b"Lot\nA1\n")
+    assert [member.read(99) for member in unpack.members(tmp_path / "a.zip")] == [b"Lot\nA1\n"]
+    (tmp_path / "a.zip").write_bytes((tmp_path / "a.zip").read_bytes().replace(old, new))
+    with pytest.raises(InputError, match="it is damaged"):
+        [member.read(99) for member in unpack.members(tmp_path / "a.zip")]
+
+
+def test_an_entry_with_no_name(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("Xname", b"text")
+    (tmp_path / "a.zip").write_bytes((tmp_path / "a.zip").read_bytes().replace(b"Xname", b"\0name"))
+    assert [member.read(9) for member in unpack.members(tmp_path / "a.zip")] == [b"text"]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fabsleuth.agent.quoting import MASKED, WordyNames
 from fabsleuth.agent.verify import hearsay, judgements
+from fabsleuth.agent.verify.hearsay import is_result
 from fabsleuth.agent.verify.reading import Clause, Reader, citations, cue, sentences, without_citations
 from fabsleuth.agent.verify.support import Support, phrases, possible_owners
 from fabsleuth.core.run import Claim, Evidence
@@ -124,7 +125,7 @@ class Verifier:
         if not verbatim and (problem := self._fault(text, written)):
             # "There is no precedent for X" needs the query that found none.
             is_denial = cue("negation").search(text) and cue("searched").search(text)
-            plain = not (self._reader.numbers(text) or cue("cause").search(text) or _is_result(text))
+            plain = not (self._reader.numbers(text) or cue("cause").search(text) or is_result(text))
             return (
                 Claim(text=text, evidence=ids)
                 if is_denial and plain and not self._fault(text, shown)
@@ -132,15 +133,17 @@ class Verifier:
             )
 
         said = [one for support in written for one in hearsay.statements(support.evidence)]
-        named = [one for one in said if one.name and Path(one.name).stem.casefold() in text.casefold()]
+        named = [one for one in said if one.name and one.name.casefold() in text.casefold()]
         told = self._past_the_computed(text, ids)
         names = {*self._reader.names(told), *re.findall(r"\w+", told.casefold())}
         of_the_lab = any(name in self._lab_names for name in names)
-        judges = of_the_lab and not (named or verbatim) and judgements.stated_verdicts(told)
         attributed = named or verbatim or cue("source").search(told)
+        verdicts = judgements.stated_verdicts(told)
+        # A job may well report failures and figures of a lot's units, but it cannot clear the lot.
+        judges = verdicts & {"pass", "healthy"} if attributed else verdicts or self._reader.numbers(told)
         words = self._marks(told)
         nearest = max([*named, *said], key=lambda one: len(words & self._marks(one.text)), default=None)
-        if not (_is_result(told) or judges):
+        if not (is_result(told) or (of_the_lab and judges)):
             if nearest and not (named or verbatim or (attributed and not of_the_lab)):
                 text = f"According to {nearest.origin}: {text}"
             return Claim(text=text, evidence=ids)
@@ -154,7 +157,7 @@ class Verifier:
         computed = [self._computed[name] for name in ids]
         for end in range(len(clauses) - 1, 0, -1):
             start, rest = "".join(clauses[:end]), "".join(clauses[end:])
-            if _is_result(start) and cue("source").search(rest) and not self._fault(start, computed):
+            if is_result(start) and cue("source").search(rest) and not self._fault(start, computed):
                 return rest
         return text
 
@@ -264,11 +267,6 @@ def _plain_text(reply: str) -> str:
         flags=re.IGNORECASE,
     )
     return re.sub(r"\*\*|`", "", reply)
-
-
-def _is_result(text: str) -> bool:
-    """Whether it speaks of test results or of what to do with a lot, which only code can support."""
-    return bool(cue("result").search(text) or cue("disposition").search(text))
 
 
 def _repeats_a_sentence(text: str, supports: Sequence[Support]) -> bool:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from fabsleuth.agent.literals import written_query
 from fabsleuth.agent.quoting import CHECKED_ROWS, changed, texts_in
-from fabsleuth.agent.verify.reading import sentences
+from fabsleuth.agent.verify.judgements import stated_verdicts
+from fabsleuth.agent.verify.reading import cue, sentences
 from fabsleuth.core.run import Evidence
 from fabsleuth.core.tool import all_tools
 from fabsleuth.core.wording import QUOTATION, as_name, quoted, reads_as_statement
@@ -23,6 +24,11 @@ class Statement(NamedTuple):
     origin: str
     name: str
     text: str
+
+
+def is_result(text: str) -> bool:
+    """Whether it speaks of test results or of what to do with a lot, which only code can support."""
+    return bool(cue("result").search(text) or cue("disposition").search(text))
 
 
 def without_echoes(evidence: Evidence) -> Evidence:
@@ -52,7 +58,13 @@ def computed(evidence: Evidence) -> Evidence:
         source.model_copy(update={"passage": "", "location": ""}) if source.passage else source
         for source in finding.sources
     ]
-    return _reworded(evidence, lambda text: QUOTATION.sub(_BLANK, text), rows=rows, sources=sources)
+
+    def blank(found: re.Match[str]) -> str:
+        """An analysis quotes an entry of the change log as its result, and "new resist" claims nothing."""
+        claims = is_result(found[0]) or stated_verdicts(found[0]) or re.search(r"(?<![\w-])\d", found[0])
+        return _BLANK if claims or _kinds(evidence) else found[0]
+
+    return _reworded(evidence, lambda text: QUOTATION.sub(blank, text), rows=rows, sources=sources)
 
 
 def statements(evidence: Evidence) -> Iterator[Statement]:
@@ -60,7 +72,7 @@ def statements(evidence: Evidence) -> Iterator[Statement]:
     finding = evidence.finding
     for source in finding.sources:
         yield from _said(source.kind, source.ref, source.passage)
-    first = next(((s.kind, s.ref) for s in finding.sources if s.kind != "sql"), ("", ""))
+    first = next(((s.kind, s.ref) for s in finding.sources if s.kind in _kinds(evidence)), ("", ""))
     for row in finding.rows[:CHECKED_ROWS] if retrieves(evidence) else []:
         whose = next(((kind, str(row[key])) for key, kind in _WHOSE.items() if row.get(key)), first)
         yield from _said(*whose, "\n".join(filter(reads_as_statement, texts_in(row))))
@@ -79,6 +91,13 @@ def retrieves(evidence: Evidence) -> bool:
     tool = all_tools().get(evidence.tool)
     is_knowledge = tool is None or tool.function.__module__.startswith("fabsleuth.knowledge")
     return is_knowledge or bool(written_query(evidence))
+
+
+def _kinds(evidence: Evidence) -> set[str]:
+    """The kinds of source whose words it may hold. An analysis names datalogs, and quotes none of them."""
+    if retrieves(evidence):
+        return {"file", "job", "url"}
+    return {source.kind for source in evidence.finding.sources} & {"job"}
 
 
 def _is_models(column: str, value: Any) -> bool:
