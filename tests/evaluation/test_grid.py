@@ -1,11 +1,14 @@
 import json
+import re
 
 import pytest
 
 from fabsleuth.core.errors import InputError, UsageError
+from fabsleuth.evaluation.cases import Case
 from fabsleuth.evaluation.experiment import evaluate
 from fabsleuth.evaluation.grid import variants
 from fabsleuth.evaluation.rated import add_low_rated
+from fabsleuth.evaluation.runner import asking, run_cases
 from fabsleuth.models.prompts import built_in
 from fabsleuth.store.ratings import Opinion
 from tests.standin import Call, ModelServer, Status
@@ -94,14 +97,16 @@ def test_what_gives_the_answer_away_is_hidden_from_that_case_alone(small, plan_o
         evaluate(small, plan_of(SEEN | {"hide": ["notes.md"]}), tmp_path / "other")
 
 
-def test_the_lab_is_left_as_it_was(small, plan_of, tmp_path):
+def test_the_lab_is_left_as_it_was(either_database, small, plan_of, tmp_path):
     small = small.using(search={"index_folder": str(tmp_path / "index")})
     small.tool("search_cases", query="bond")
 
     def files():
         found = (path for top in (small.lab.root, tmp_path / "index") for path in top.rglob("*"))
         return {
-            path: path.read_bytes() for path in found if path.is_file() and "fabsleuth.db" not in path.name
+            path: path.read_bytes()
+            for path in found
+            if path.is_file() and not re.search(r"fabsleuth\.db|\.log$", path.name)
         }
 
     small.lab.root.joinpath(".files.lock").touch()
@@ -124,6 +129,19 @@ def test_a_model_that_is_down_spoils_the_run_although_the_tools_answer(small, pl
         assert (mended.unfinished, mended.arms[0].right, mended.shortfalls(100, 0)) == (0, 1, [])
         with pytest.raises(UsageError, match="differ in their settings"):
             evaluate(small.using(**server.settings, agent={"intent": False}), plan, tmp_path / "out")
+
+
+def test_a_search_without_its_job_index_is_spoilt(small, plan_of, tmp_path):
+    with ModelServer() as closed:
+        index = {"url": closed.url, "index": "jobs", "timeout": 0.1}
+    (row,) = evaluate(small.using(connectors={"job_index": index}), plan_of(SEEN), tmp_path / "out").cases
+    assert (row.passed, "job index" in row.outage) == (False, True)
+
+
+def test_a_crash_is_a_miss_and_the_rest_goes_on(small, monkeypatch):
+    monkeypatch.setattr(small, "ask", lambda *arguments, **options: 1 / 0)
+    rows = run_cases([Case(question="?", answerable=False), Case(**SHOW)], {"a": asking(small)})
+    assert [(row.outcome, "ZeroDivisionError" in row.answer) for row in rows] == [("declined", True)] * 2
 
 
 def test_a_grid_is_every_combination(lab):

@@ -18,6 +18,7 @@ from fabsleuth.cli.common import (
     print_rows,
     progress_bars,
     say,
+    warn,
 )
 
 if TYPE_CHECKING:
@@ -109,8 +110,7 @@ def print_evaluation(done: Evaluation) -> None:
         kappa = "undefined" if done.judge.kappa is None else f"{done.judge.kappa:.2f}"
         agreed = f"{done.judge.agreed_pct:.1f} % of {done.judge.judged}"
         say(f"The judge agrees with {agreed} objective scores; kappa {kappa}.")
-    for notice in done.notices:
-        say(notice, aside=True, fg="yellow")
+    warn(done.notices)
     say(f"Wrote {done.report} and {done.csv.name}", aside=True)
 
 

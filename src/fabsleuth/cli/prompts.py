@@ -15,6 +15,7 @@ from fabsleuth.cli.common import (
     print_rows,
     progress_bars,
     say,
+    warn,
 )
 from fabsleuth.cli.evaluate import LimitOption, OutOption, SeedOption, fail_with, print_evaluation, resumable
 
@@ -82,8 +83,7 @@ def add(
     if as_json:
         print_json({"name": name, "version": version, "notices": warnings})
         return
-    for warning in warnings:
-        say(warning, aside=True, fg="yellow")
+    warn(warnings)
     say(f"That is {name} {version}. To try it and use it: fabsleuth prompts activate {name} {version}")
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from fabsleuth.core.run import Run, Step
 from fabsleuth.core.tool import all_tools
@@ -12,11 +13,12 @@ from fabsleuth.evaluation.scoring import Answer, holds, lacking
 COMPONENTS = ("link", "routing", "tool", "retrieval", "wording")
 
 
-def outage(run: Run, steps: Sequence[Step]) -> str:
+def outage(root: Path, run: Run, steps: Sequence[Step]) -> str:
     """What was down during a run. A model that refuses a request, or a run out of time, is no outage."""
-    if any("stopped at its limit" in notice for notice in run.notices):
-        return ""
-    return next((step.error or "" for step in steps if step.details.get("outage")), "")
+    failures = [step.error for step in steps if step.details.get("outage")]
+    # A search goes on without a connector that is down, and leaves only a notice of what its client noted.
+    noted = [json.loads(file.read_bytes())[1] for file in root.glob("connectors/*.down")]
+    return next(filter(None, [*failures, *(message for message in noted if message in run.notices)]), "")
 
 
 def component(case: Case, answer: Answer) -> str:

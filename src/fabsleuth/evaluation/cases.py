@@ -98,7 +98,9 @@ def read_cases(path: Path) -> list[Case]:
         except ValidationError as error:
             raise InputError(f"{path.name}, line {number}: {describe_invalid(error)}") from None
         except ValueError as error:
-            raise InputError(f"{path.name}, line {number}: not JSON ({error}).") from None
+            raise InputError(
+                f"{path.name}, line {number}: not JSON ({error}). Write one object a line."
+            ) from None
         if not (case.has_key or case.gold or case.tools):
             raise InputError(
                 f"{path.name}, line {number}: a case needs expect, names, cause, figures, gold, tools "

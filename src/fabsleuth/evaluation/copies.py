@@ -72,6 +72,7 @@ def forget(copied: Workspace) -> None:
 def _opened(like: Workspace, settings: Settings) -> Workspace:
     opened = copy.copy(like)
     opened.lab = Lab.open(settings)
+    opened.lab.monitor.evaluate_for(like.lab.monitor)
     return opened
 
 

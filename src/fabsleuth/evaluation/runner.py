@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from fabsleuth.core.errors import Unavailable
+from fabsleuth.core.errors import FabsleuthError, Unavailable
 from fabsleuth.evaluation.blame import component, outage
 from fabsleuth.evaluation.cases import Case
 from fabsleuth.evaluation.results import Journal, Result, digest
@@ -26,9 +26,15 @@ def asking(workspace: Workspace, planner: str | None = None) -> Agent:
     def answer(case: Case) -> Answer:
         conversation, down = None, ""
         for question in [*case.after, case.question]:
-            run = workspace.ask(question, planner=planner, conversation=conversation)
+            try:
+                run = workspace.ask(question, planner=planner, conversation=conversation)
+            except FabsleuthError:
+                raise
+            except Exception as error:
+                # One crash is a miss, and must not end hours of other cases.
+                return Answer(text=f"The run failed: {type(error).__name__}: {error}", failed=True)
             conversation, steps = run.conversation, workspace.runs.steps(run.id)
-            down = down or outage(run, steps)
+            down = down or outage(workspace.lab.root, run, steps)
         return Answer.of(run, steps).model_copy(update={"outage": down})
 
     return answer
