@@ -1,9 +1,10 @@
 """Kills, a full disk and loads from two processes: each time the workspace must open, hold whole files only,
 and give the clean result when the work is run again.
 
-    python -m benchmarks.faults [--kills 200] [--full-disks 66] [--races 5] [--seed 0]
+    python -m benchmarks.faults [--kills 200] [--full-disks 66] [--races 5] [--postgres-kills 0] [--seed 0]
 
 The disk is a small tmpfs where one may be mounted (root on Linux), else a limit on the size of a file.
+PostgreSQL is started from the conda folder POSTGRES_PREFIX.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import fabsleuth
+from tests.postgres_server import running_postgres
 from tests.store import crashes, races
 from tests.store.scenarios import SCENARIOS
 
@@ -44,14 +46,14 @@ def shares(total, names):
     return Counter(names[n % len(names)] for n in range(total)).items()
 
 
-def kills(folder, total, names, rng):
+def kills(folder, total, names, rng, postgres=None):
     passed = 0
     for name, share in shares(total, names):
-        trials = crashes.Trials(name, folder / name)
+        trials = crashes.Trials(name, folder / name, postgres=postgres)
         good = sum(sound(trials.kill, rng) for _ in range(share))
         print(f"  {name}: {good} of {share} kills among {trials.steps:,} steps", flush=True)
         passed += good
-    return report("Kills", passed, total)
+    return report("Kills on PostgreSQL" if postgres else "Kills", passed, total)
 
 
 @contextmanager
@@ -67,12 +69,11 @@ def small_disk(folder):
         subprocess.run(["umount", "--lazy", folder], check=True)
 
 
-def run_out_of_room(trials, disk, rng):
-    """Leave less and less room until the work fails. It must say why."""
-    room, message = rng.randrange(1 << 20), ""
+def run_out_of_room(trials, disk, rng, enough):
+    """Leave less room until the work fails, and it must say why. `enough` lists what has sufficed."""
+    message = ""
     while not message:
-        assert room, "It needs no room at all."
-        room = int(room * rng.uniform(0.6, 1))
+        room = rng.randrange(min(enough))
         trials.reset()
         if disk:
             (disk / "ballast").write_bytes(bytes(shutil.disk_usage(disk).free - room))
@@ -81,7 +82,8 @@ def run_out_of_room(trials, disk, rng):
         finally:
             if disk:
                 (disk / "ballast").unlink()
-    trials.check(f"with room for {room:,} bytes")
+        trials.check(f"with room for {room:,} bytes", finished=not message)
+        enough += [] if message else [room]
     assert all("disk" in line and "full" in line for line in message.splitlines()), (
         f"{trials.name}: {message}"
     )
@@ -92,7 +94,8 @@ def full_disks(folder, total, names, rng):
     with small_disk(folder / "disk") as disk:
         for name, share in shares(total, names):
             trials = crashes.Trials(name, folder / name, disk and disk / "workspace")
-            good = sum(sound(run_out_of_room, trials, disk, rng) for _ in range(share))
+            enough = [DISK_BYTES // 8]
+            good = sum(sound(run_out_of_room, trials, disk, rng, enough) for _ in range(share))
             print(f"  {name}: {good} of {share}", flush=True)
             passed += good
     return report(f"Full disks ({'tmpfs' if disk else 'RLIMIT_FSIZE'})", passed, total)
@@ -100,7 +103,13 @@ def full_disks(folder, total, names, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for option, default in {"kills": 200, "full-disks": 66, "races": 5, "seed": 0}.items():
+    for option, default in {
+        "kills": 200,
+        "postgres-kills": 0,
+        "full-disks": 66,
+        "races": 5,
+        "seed": 0,
+    }.items():
         parser.add_argument(f"--{option}", type=int, default=default)
     parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
     given = parser.parse_args()
@@ -113,6 +122,10 @@ def main():
             kills(folder / "kills", given.kills, given.only, rng),
             full_disks(folder / "full", given.full_disks, given.only, rng),
         ]
+        if given.postgres_kills:
+            names = [name for name in given.only if name != "migration"]
+            with running_postgres() as postgres:
+                met.append(kills(folder / "postgres", given.postgres_kills, names, rng, postgres))
         passed = sum(sound(races.race, folder / f"race-{n}", rng, 40) for n in range(given.races))
         met.append(report("Two loaders, a reader and a backup", passed, given.races))
     sys.exit(not all(met))

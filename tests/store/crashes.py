@@ -5,17 +5,21 @@ A step is an SQL statement, a commit, or the opening, renaming or deleting of a 
 
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
 import threading
 from contextlib import contextmanager
 from functools import partial
+from tempfile import TemporaryDirectory
 
 import sqlalchemy as sa
 
 from fabsleuth import FabsleuthError, Workspace
+from fabsleuth.core.settings import Settings
+from fabsleuth.moving import move
 from tests.store import holdings
-from tests.store.scenarios import SCENARIOS, fresh_copy, set_up
+from tests.store.scenarios import SCENARIOS, set_up
 
 # On Windows, any signal is TerminateProcess.
 _KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
@@ -83,9 +87,15 @@ def _work(name, root, files, kill_at=None, delay=0.0, largest_file=None):
 
 
 class Trials:
-    """A scenario's state before its work and after a clean run, and trials checked against the two."""
+    """A scenario's state before its work and after a clean run, and trials checked against the two.
 
-    def __init__(self, name, folder, place=None):
+    Args:
+        place: Where the workspace under trial lies.
+        postgres: A server to keep its state in.
+    """
+
+    def __init__(self, name, folder, place=None, postgres=None):
+        self._postgres = postgres
         self.name, self._folder, self.root = name, folder, place or folder / "trial"
         set_up(SCENARIOS[name], folder)
         with Workspace(self.reset()) as workspace:
@@ -97,7 +107,13 @@ class Trials:
             self._after, self._answers = holdings.by_file(workspace), holdings.answers(workspace)
 
     def reset(self):
-        return fresh_copy(self._folder, self.root)
+        shutil.rmtree(self.root, ignore_errors=True)
+        for made in self._folder.glob("files/fabsleuth-*.zip"):
+            made.unlink()
+        shutil.copytree(self._folder / "before", self.root)
+        if self._postgres:
+            move(Settings.load(self.root), self._postgres.new_database())
+        return self.root
 
     def attempt(self, **faults):
         return outcome(*start(partial(_work, self.name, self.root, self._folder / "files", **faults)))
@@ -111,10 +127,16 @@ class Trials:
                 self.check(f"killed at step {step} of {self.steps}")
                 return step
 
-    def check(self, fault):
+    def check(self, fault, finished=False):
+        """`finished` means that the work reported success."""
         with _noting(f"{self.name}, {fault}"), Workspace(self.root) as workspace:
             workspace.lab.database.check()
             held = holdings.by_file(workspace)
+            assert held == self._after or not finished
+            for made in (*self.root.glob("backups/*.zip"), *self._folder.glob("files/fabsleuth-*.zip")):
+                with TemporaryDirectory() as folder, Workspace(folder) as restored:
+                    restored.restore(made)
+                    assert holdings.by_file(restored) in (self._before, self._after), made
             for name in held.keys() | (self._before.keys() & self._after.keys()):
                 assert name in held and held[name] in (self._before.get(name), self._after.get(name)), name
             SCENARIOS[self.name].work(workspace, self._folder / "files")

@@ -60,7 +60,7 @@ def answers(workspace):
         "yields": everything(lab).rows(_YIELDS),
         "recorded": lab.database.rows(recorded.order_by(job_records.c.id)),
         "inspections": lab.database.rows(inspected),
-        # After a kill, a write that was made is reported in other words. `recorded` shows that it was made once.
+        # After a kill a write is reported in other words. `recorded` shows that it was made once.
         "runs": {
             (run.question, run.status, run.planner == "call" or run.answer)
             for run in workspace.runs.recent(100)

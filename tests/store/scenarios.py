@@ -1,7 +1,6 @@
 """Pieces of work to interrupt. Each starts from the newest stored workspace, and can be run again."""
 
 import gzip
-import shutil
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -106,6 +105,7 @@ def review(workspace, files):
 
 
 def back_up(workspace, files):
+    workspace.backup(files)
     workspace.backup()
 
 
@@ -144,8 +144,3 @@ def set_up(scenario, folder):
     if scenario.version == FORMAT_VERSION:
         with Workspace(folder / "before") as workspace:
             scenario.prepare(workspace, folder / "files")
-
-
-def fresh_copy(folder, place):
-    shutil.rmtree(place, ignore_errors=True)
-    return shutil.copytree(folder / "before", place)

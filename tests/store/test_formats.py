@@ -12,11 +12,18 @@ from fabsleuth.store.database import FORMAT_VERSION, Database, DatabaseSettings,
 from tests.store import small_lab
 
 VERSIONS = range(1, FORMAT_VERSION + 1)
+POSTGRESQL_SCHEMA = (
+    """SELECT table_name, column_name, data_type, is_nullable, coalesce(column_default, '')
+    FROM information_schema.columns WHERE table_schema = 'public'""",
+    "SELECT indexdef FROM pg_indexes WHERE schemaname = 'public'",
+)
 
 
 def schema(database):
     with closing(database), database.read() as connection:
         assert connection.scalar(sa.select(workspace_format.c.version)) == FORMAT_VERSION
+        if database.shared:
+            return [sorted(map(tuple, connection.exec_driver_sql(query))) for query in POSTGRESQL_SCHEMA]
         found = sa.inspect(connection)
         aspects = (found.get_indexes, found.get_foreign_keys, found.get_unique_constraints, found.get_columns)
         return {

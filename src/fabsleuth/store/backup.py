@@ -7,7 +7,6 @@ from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
-import sqlalchemy as sa
 import tomlkit
 from pydantic import BaseModel
 
@@ -58,7 +57,7 @@ def back_up(root: Path, database: Database, destination: Path | None, progress: 
                 # A scheduled backup of a mistyped folder must not look like a success.
                 if not holds_data(connection) and not own_files(root):
                     raise UsageError(f"{root} is empty. Name the workspace with --workspace.")
-                named = snapshot(connection, scratch)
+            named = snapshot(database, scratch)
             if lost := sorted(name for name in named if not (root / name).is_file()):
                 raise InputError(
                     f"{root} has lost {lost[0]}. Restore an earlier backup, or remove its source."
@@ -91,11 +90,21 @@ def dated(folder: Path, stem: str) -> Path:
     return folder / f"{stem}{f'_{taken + 1}' if taken else ''}.zip"
 
 
-def snapshot(connection: sa.Connection, folder: Path) -> set[str]:
-    """Copy what the connection sees into an embedded database there, and return the files that it names."""
-    with closing(Database(folder)) as copy, copy.write() as target:
-        copy_tables(connection, target)
-    return leftovers.named_files(connection)
+def snapshot(database: Database, folder: Path) -> set[str]:
+    """Copy one state of the database into an embedded one there, and return the files that it names."""
+    if not database.shared:
+        # Twenty times as fast as copying rows. It is a transaction of its own.
+        with database.read() as connection:
+            connection.exec_driver_sql("COMMIT")
+            connection.exec_driver_sql("VACUUM INTO ?", (str(folder / sqlite.FILE_NAME),))
+    with closing(Database(folder)) as copy:
+        if database.shared:
+            with database.read() as source, copy.write() as target:
+                copy_tables(source, target)
+        with copy.read() as connection:
+            # Closing would do this too, but keeps silent if the disk is full.
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+            return leftovers.named_files(connection)
 
 
 def add_files(archive: ArchiveWriter, root: Path, named: set[str], scratch: Path, progress: Progress) -> None:

@@ -95,7 +95,9 @@ class _Swap:
                 present = leftovers.named_files(live)
                 # What was written up to this lock is kept too.
                 if kept:
-                    backup.add_files(archive, root, backup.snapshot(live, scratch), scratch, self._progress)
+                    backup.add_files(
+                        archive, root, backup.snapshot(self._database, scratch), scratch, self._progress
+                    )
                     archive.add(sqlite.FILE_NAME, scratch / sqlite.FILE_NAME)
                     keeping.close()
                 # Another workspace's files are named as ours, which must stop counting before they change.
