@@ -17,6 +17,7 @@ class AnalysisSettings(Section):
         review_sigmas: A lot this far from the mean (AEC-Q002's SYL1 and SBL1) is held for review.
         hold_sigmas: A lot this far from the mean (SYL2 and SBL2) may be impounded.
         baseline_lots: The fewest lots from which statistical yield and bin limits are set.
+        comparison_lots: The most other lots that a named lot is compared with: those tested nearest in time.
         cpk_target: A test is called capable from this Cpk up.
         significance: The false-alarm rate of a comparison, a trend or a screen.
     """
@@ -26,6 +27,7 @@ class AnalysisSettings(Section):
     review_sigmas: float = Field(3.0, gt=0)
     hold_sigmas: float = Field(4.0, gt=0)
     baseline_lots: int = Field(6, ge=2)
+    comparison_lots: int = Field(100, ge=10)
     cpk_target: float = Field(1.33, gt=0)
     significance: float = Field(0.05, gt=0, lt=0.5)
 

@@ -18,7 +18,8 @@ from fabsleuth.testdata.cohorts import Cohort
 from fabsleuth.testdata.names import lot_key
 from fabsleuth.testdata.parametric import columns_of
 from fabsleuth.testdata.scope import Scope
-from fabsleuth.testdata.selection import Selection, select
+from fabsleuth.testdata.selection import Selection, select_lots
+from fabsleuth.testdata.stage_links import SERIAL, StageLinks
 from fabsleuth.testdata.stats.ranks import rank_of
 from fabsleuth.testdata.stats.screening import Floats, benjamini_hochberg
 
@@ -30,12 +31,10 @@ FEWEST_UNITS = 10
 FEWEST_ESCAPES = 5
 _MOST_READINGS = 4_000_000
 
-_COLUMNS = """part_id, unit_id, product, stage, lot, upper(lot) AS lot_key, wafer, wafer_key, x, y,
-    upper(chip_id) AS chip_id, CASE WHEN length(serial) > 6 THEN upper(serial) END AS serial,
-    passed, hard_bin, hard_bin_name"""
+_COLUMNS = f"""part_id, unit_id, product, stage, lot, upper(lot) AS lot_key, wafer, wafer_key, x, y,
+    upper(chip_id) AS chip_id, {SERIAL} AS serial, passed, hard_bin, hard_bin_name"""
 
-# A die that was sorted at several stages is good only if it passed them all. A long part id may be a
-# chip id; a short one is a count.
+# A die that was sorted at several stages is good only if it passed them all.
 _MATCH = """
     WITH dies AS (
         SELECT row_number() OVER () AS die, lot_key, wafer_key, x, y, min(lot) AS lot, min(wafer) AS wafer,
@@ -71,7 +70,7 @@ _MATCH = """
 
 @dataclass(frozen=True)
 class Stages:
-    """All sort and final data, and what joins them.
+    """The sort and final data that may bear on a scope, and what joins them.
 
     Attributes:
         units: A row for each unit in scope whose die at sort is known.
@@ -90,22 +89,31 @@ class Stages:
         return self.units.filter(pc.and_(same_product, pc.equal(self.units["stage"], cohort.stage)))
 
 
+def missing_stage(lab: Lab) -> str | None:
+    """ "wafer sort" or "final test", if none of it is loaded."""
+    loaded = {stage.split()[0] for stage in catalogue(lab).stages}
+    return "wafer sort" if "sort" not in loaded else "final test" if "final" not in loaded else None
+
+
 def match_stages(lab: Lab, wanted: Selection) -> Stages:
     """A unit or lot is in scope if it is at either stage."""
     import pyarrow as pa
 
     from fabsleuth.testdata.context.lineage import Family
 
-    loaded = {stage.split()[0] for stage in catalogue(lab).stages}
-    for stage, name in (("sort", "wafer sort"), ("final", "final test")):
-        if stage not in loaded:
-            raise CannotAnswer(f"No {name} data is loaded, so sort and final test cannot be compared.")
-    sort, final = (select(lab, Scope(stage=stage)) for stage in ("sort", "final"))
+    if name := missing_stage(lab):
+        raise CannotAnswer(f"No {name} data is loaded, so sort and final test cannot be compared.")
+    in_scope = wanted.rows("SELECT DISTINCT lot, stage LIKE 'sort%' AS at_sort FROM parts")
+    links = StageLinks(lab)
+    final = select_lots(
+        lab, Scope(stage="final"), links.around(lot_key(row["lot"] or "") for row in in_scope)
+    )
+    final_lots = [row["lot"] for row in final.rows("SELECT DISTINCT lot FROM parts ORDER BY lot")]
+    sort = select_lots(lab, Scope(stage="sort"), links.around(lot_key(lot or "") for lot in final_lots))
     family, chips = Family(lab), context.chip_ids(lab)
     sorted_lots = {
         lot_key(row["lot"]): row["lot"] for row in sort.rows("SELECT DISTINCT lot FROM parts") if row["lot"]
     }
-    final_lots = [row["lot"] for row in final.rows("SELECT DISTINCT lot FROM parts ORDER BY lot")]
     lineage = {
         lot_key(lot): [lot_key(lot), *(lot_key(relative.lot) for relative in family.ancestors(lot))]
         for lot in filter(None, [*final_lots, *sorted_lots.values()])
@@ -130,7 +138,6 @@ def match_stages(lab: Lab, wanted: Selection) -> Stages:
 
     seen = units.group_by(["lot", "sort_lot"], use_threads=False).aggregate([]).to_pylist()
     listed = chips.group_by(["later_lot", "lot"], use_threads=False).aggregate([]).to_pylist()
-    in_scope = wanted.rows("SELECT DISTINCT lot, stage LIKE 'sort%' AS at_sort FROM parts")
     sort_lots = {}
     for lot in final_lots:
         line = lineage.get(lot_key(lot or ""), [])

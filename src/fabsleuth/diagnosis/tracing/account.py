@@ -131,7 +131,11 @@ def _die(lab: Lab, trace: Trace, unit: Unit) -> _Account:
     sorts = [at_sort(stage.record) for stage in unit.stages]
     if all(sorts) or not any(sorts):
         other = "final test" if sorts[0] else "wafer sort"
-        why = "No record at {} could be matched to it." if trace.lineage.stages else "No {} data is loaded."
+        why = (
+            "No record at {} could be matched to it."
+            if trace.lineage.both_stages
+            else "No {} data is loaded."
+        )
         account.details.append(why.format(other))
     for stage in unit.stages:
         account.rows += _rows(stage)

@@ -1,6 +1,6 @@
 """Finds a returned unit in the test data, or at least the lots that it came from."""
 
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,14 +9,15 @@ from fabsleuth.core.finding import Row
 from fabsleuth.core.wording import listing, unknown
 from fabsleuth.knowledge.jobs import Job, Sample
 from fabsleuth.lab import Lab
-from fabsleuth.testdata import context
 from fabsleuth.testdata.catalogue import catalogue
+from fabsleuth.testdata.context import store
 from fabsleuth.testdata.context.lineage import Family, Relative
 from fabsleuth.testdata.names import lot_key
 from fabsleuth.testdata.readings import DieReadings, read_die
 from fabsleuth.testdata.scope import Scope
-from fabsleuth.testdata.selection import everything
-from fabsleuth.testdata.stages import Stages, match_stages
+from fabsleuth.testdata.selection import select_lots
+from fabsleuth.testdata.stage_links import StageLinks
+from fabsleuth.testdata.stages import Stages, match_stages, missing_stage
 
 _LONGEST_COUNT = 6
 
@@ -64,34 +65,47 @@ class Lineage:
         self.lab = lab
         self.family = Family(lab)
         self.loaded = {lot_key(lot): lot for lot in catalogue(lab).lots}
+        self._matched: dict[frozenset[str], Stages] = {}
 
     @cached_property
-    def stages(self) -> Stages | None:
-        """None unless both sort and final test are loaded."""
-        with suppress(CannotAnswer):
-            return match_stages(self.lab, everything(self.lab))
-        return None
+    def both_stages(self) -> bool:
+        return missing_stage(self.lab) is None
+
+    def _stages(self, lots: Iterable[str | None]) -> Stages:
+        keys = frozenset(lot_key(lot or "") for lot in lots)
+        if keys not in self._matched:
+            self._matched[keys] = match_stages(self.lab, select_lots(self.lab, Scope(), keys))
+        return self._matched[keys]
 
     @cached_property
-    def _built_from(self) -> list[tuple[str, str]]:
-        """Earlier and later lot, where units show a link that the genealogy may lack."""
-        chips = context.chip_ids(self.lab).group_by(["lot", "later_lot"]).aggregate([])
-        links = [(r["lot"], r["later_lot"]) for r in chips.to_pylist() if r["later_lot"]]
-        if self.stages:
-            matched = self.stages.units.group_by(["sort_lot", "lot"]).aggregate([]).to_pylist()
+    def _listed(self) -> list[tuple[str, str]]:
+        chips = store.current(self.lab, "chip_ids").group_by(["lot", "later_lot"]).aggregate([])
+        return [(row["lot"], row["later_lot"]) for row in chips.to_pylist() if row["later_lot"]]
+
+    @cached_property
+    def _links(self) -> StageLinks:
+        return StageLinks(self.lab)
+
+    def _built_from(self, lot: str) -> list[tuple[str, str]]:
+        """Earlier and later lot, where this lot's units show a link that the genealogy may lack."""
+        own = {lot_key(lot)}
+        links = [link for link in self._listed if own & set(map(lot_key, link))]
+        known = {lot_key(name) for link in links for name in link}
+        if self.both_stages and self._links.around(own) - self._links.kin(own) - known:
+            matched = self._stages(own).units.group_by(["sort_lot", "lot"]).aggregate([]).to_pylist()
             links += [(r["sort_lot"], r["lot"]) for r in matched if r["sort_lot"] and r["lot"]]
         return [link for link in links if lot_key(link[0]) != lot_key(link[1])]
 
     def earlier(self, lot: str) -> list[Relative]:
         found = {lot_key(relative.lot): relative for relative in self.family.ancestors(lot)}
-        for source, later in self._built_from:
+        for source, later in self._built_from(lot):
             if lot_key(later) == lot_key(lot):
                 found.setdefault(lot_key(source), Relative(source, 1))
         return list(found.values())
 
     def later(self, lot: str) -> list[Relative]:
         found = {lot_key(relative.lot): relative for relative in self.family.descendants(lot)}
-        for source, later in self._built_from:
+        for source, later in self._built_from(lot):
             if lot_key(source) == lot_key(lot):
                 found.setdefault(lot_key(later), Relative(later, 1))
         return list(found.values())
@@ -102,11 +116,12 @@ class Lineage:
         import pyarrow.compute as pc
 
         found: dict[int, list[Row]] = {}
-        if self.stages and dies:
-            parts = self.stages.units["sort_parts"].combine_chunks()
+        if self.both_stages and dies:
+            matched = self._stages(die["lot"] for die in dies).units
+            parts = matched["sort_parts"].combine_chunks()
             flat = parts.flatten()
             wanted = pc.is_in(flat, pa.array([die["part_id"] for die in dies], flat.type))
-            units = self.stages.units.take(parts.value_parent_indices().filter(wanted))
+            units = matched.take(parts.value_parent_indices().filter(wanted))
             for part_id, unit in zip(flat.filter(wanted).to_pylist(), units.to_pylist(), strict=True):
                 found.setdefault(part_id, []).append(unit)
         return found
@@ -190,15 +205,16 @@ class Lineage:
         import pyarrow.compute as pc
 
         found = {record.part["stage"]: record for record in records}
-        if self.stages:
+        if self.both_stages:
             own = [record.part for record in records]
+            stages = self._stages(part["lot"] for part in own)
             units = [unit for matched in self.units_of(own).values() for unit in matched]
             for part in own:
-                units += self.stages.units.filter(pc.field("part_id") == part["part_id"]).to_pylist()
+                units += stages.units.filter(pc.field("part_id") == part["part_id"]).to_pylist()
             ids = [key for unit in units for key in (unit["part_id"], *unit["sort_parts"])]
             query = """SELECT lot, wafer, stage, x, y, coalesce(chip_id, serial) AS id FROM parts
                        WHERE part_id IN (SELECT unnest($ids))"""
-            for selection in (self.stages.sort, self.stages.final) if ids else ():
+            for selection in (stages.sort, stages.final) if ids else ():
                 for part in selection.rows(query, ids=ids):
                     if part["stage"] not in found:
                         found[part["stage"]] = self._read(part)

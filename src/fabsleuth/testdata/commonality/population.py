@@ -146,7 +146,7 @@ def population(lab: Lab, cohort: Cohort, bin_kind: BinKind | None = None) -> Pop
     asked = cohort.selection.scope
     products = [cohort.product] if cohort.product else []
     scope = Scope(products=products, stage=cohort.stage, sites=asked.sites, modes=asked.modes)
-    whole = replace(cohort, selection=select(lab, scope), first_pass=True)
+    whole = replace(cohort, selection=select(lab, scope, near=cohort.selection), first_pass=True)
     noun = "lot" if cohort.lots or cohort.wafers or not _spans_weeks(whole) else "week"
     lot = _lot_sql(noun)
     cell = ", ".join(f"any_value({column}) FILTER (WHERE is_first) AS {column}" for column in TEST_CELL)

@@ -89,7 +89,16 @@ def genealogy(lab: Lab) -> pa.Table:
 
 def chip_ids(lab: Lab, ids: Iterable[str] | None = None) -> pa.Table:
     """chip_id, lot, wafer_key, x, y, later_lot. `ids` may be in any letter case."""
+    import pyarrow.compute as pc
+
     from fabsleuth.testdata.context import scribes, store
 
-    table = scribes.as_tested(lab, store.current(lab, "chip_ids"))
-    return table if ids is None else store.matching(table, "chip_id", ids)
+    table = store.current(lab, "chip_ids")
+    if ids is None:
+        return scribes.as_tested(lab, table)
+    # A wafer's key is worked out from all the wafers of its lot.
+    wanted = list(ids)
+    lots = store.matching(table, "chip_id", wanted)["lot"].unique()
+    return store.matching(
+        scribes.as_tested(lab, table.filter(pc.is_in(table["lot"], lots))), "chip_id", wanted
+    )

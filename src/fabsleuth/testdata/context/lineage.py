@@ -85,17 +85,13 @@ def _joined(known: Relative | None, new: Relative) -> Relative:
 
 def inherited(lab: Lab, kind: str, lots: Iterable[str] | None) -> pa.Table:
     """The e-test or history of these lots. A nearer lot's record of the same thing wins."""
-    table = store.current(lab, kind)
+    table, rows_of = store.by_lot(lab, kind)
     table = table.append_column("recorded_lot", table["lot"])
     if lots is None:
         return table
-    recorded = table["lot"].combine_chunks().dictionary_encode()
-    order = np.argsort(recorded.indices.to_numpy(), kind="stable")
-    groups = np.split(order, np.cumsum(np.bincount(recorded.indices.to_numpy())))
-    rows_of = dict(zip(map(lot_key, recorded.dictionary.to_pylist()), groups, strict=False))
 
     def rows(lot: str) -> pa.Table:
-        return table.take(rows_of.get(lot_key(lot), order[:0]))
+        return table.take(rows_of.get(lot_key(lot), np.zeros(0, np.intp)))
 
     family, found = Family(lab), [table.slice(0, 0)]
     for lot in dict.fromkeys(filter(None, lots)):

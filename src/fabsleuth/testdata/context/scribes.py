@@ -10,6 +10,7 @@ from fabsleuth.store.tables.warehouse import setups
 from fabsleuth.testdata.context.groups import codes
 from fabsleuth.testdata.names import lot_key, same_wafers
 
+_MOST_NAMED = 500
 _WAFERS = sa.select(setups.c.lot_key, setups.c.wafer_key).where(setups.c.wafer_key.is_not(None)).distinct()
 
 
@@ -27,7 +28,8 @@ def as_tested(lab: Lab, table: pa.Table) -> pa.Table:
     for lot, key in places:
         listed[lot] += [key] if key else []
     with lab.database.read() as connection:
-        for lot, key in connection.execute(_WAFERS).all():
+        query = _WAFERS.where(setups.c.lot_key.in_(listed)) if len(listed) <= _MOST_NAMED else _WAFERS
+        for lot, key in connection.execute(query).all():
             tested[lot].append(key)
     same = {
         lot: same_wafers(keys, tested[lot]) for lot, keys in listed.items() if set(keys) - set(tested[lot])

@@ -14,6 +14,7 @@ from fabsleuth.core.finding import Row
 from fabsleuth.lab import Lab
 from fabsleuth.store.tables.context import context_tables
 from fabsleuth.testdata.context.groups import codes
+from fabsleuth.testdata.names import lot_key
 
 _TYPES = {
     **dict.fromkeys(["value", "low", "high"], pa.float64()),
@@ -84,6 +85,7 @@ def covers(kind: str, new: pa.Table, old: pa.Table) -> bool:
 class _Latest:
     def __init__(self, lab: Lab) -> None:
         self.tables: dict[str, tuple[Sequence[int], pa.Table]] = {}
+        self.lots: dict[str, tuple[pa.Table, dict[str, NDArray[np.intp]]]] = {}
 
 
 def current(lab: Lab, kind: str) -> pa.Table:
@@ -100,8 +102,21 @@ def current(lab: Lab, kind: str) -> pa.Table:
     if len(tables) > 1:
         age = np.repeat(np.arange(len(tables))[::-1], [len(part) for part in tables])
         table = lowest(table, KEYS[kind], age)
-    latest[kind] = ids, table
+    # Taking a few rows of a table in chunks copies all of it.
+    latest[kind] = ids, (table := table.combine_chunks())
     return table
+
+
+def by_lot(lab: Lab, kind: str) -> tuple[pa.Table, dict[str, NDArray[np.intp]]]:
+    """The current table, and the rows of each lot by its key."""
+    known, table = lab.shared(_Latest).lots, current(lab, kind)
+    if (entry := known.get(kind)) is None or entry[0] is not table:
+        recorded = table["lot"].combine_chunks().dictionary_encode()
+        order = np.argsort(recorded.indices.to_numpy(), kind="stable")
+        groups = np.split(order, np.cumsum(np.bincount(recorded.indices.to_numpy())))
+        keys = map(lot_key, recorded.dictionary.to_pylist())
+        entry = known[kind] = table, dict(zip(keys, groups, strict=False))
+    return entry
 
 
 def lowest(table: pa.Table, columns: Sequence[str], rank: Any) -> pa.Table:

@@ -22,7 +22,7 @@ def rank_of(values: NDArray[Any]) -> NDArray[np.float64]:
 def mann_whitney(a: NDArray[Any], b: NDArray[Any], side: str = "two-sided", exact_up_to: int = 0) -> float:
     """The chance of `a` ranking so far from `b`; `side` may be "less" or "greater".
 
-    It is exact if nothing ties and there are at most `exact_up_to` values or, by default, one sample is small.
+    It is exact with no ties and at most `exact_up_to` values or, by default, with one small sample.
     Otherwise it is the normal approximation, corrected for ties and continuity.
     """
     both, pairs = np.concatenate([a, b]), len(a) * len(b)
@@ -43,7 +43,7 @@ def mann_whitney(a: NDArray[Any], b: NDArray[Any], side: str = "two-sided", exac
 
 
 def _share_of_orders(few: int, many: int, most: int) -> float:
-    """The share of orders in which U is at most `most`. Their counts are a Gaussian binomial's coefficients."""
+    """The share of orders in which U is at most `most`, from the coefficients of a Gaussian binomial."""
     if most > few * many / 2:
         return 1 - _share_of_orders(few, many, few * many - most - 1) if most < few * many else 1.0
     orders = np.zeros(most + 1)

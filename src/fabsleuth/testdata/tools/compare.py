@@ -66,7 +66,8 @@ def compare_groups(
 
     named = cohorts_of(selection)
     alone = field is not None and len({str(name).casefold() for name in getattr(scope, field)}) == 1
-    wider = cohorts_of(select(lab, _without(scope, grouping, selection))) if alone else named
+    near = selection if grouping == "lot" and not (scope.since or scope.until or scope.last_lots) else None
+    wider = cohorts_of(select(lab, _without(scope, grouping, selection), near)) if alone else named
     pairs = [(own, cohort) for own in named for cohort in wider if cohort.columns == own.columns]
 
     def analyse(pair: tuple[Cohort, Cohort]) -> Finding:

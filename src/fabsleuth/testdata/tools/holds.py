@@ -59,9 +59,9 @@ def yield_limits(
     @cache
     def history(product: str | None) -> list[Cohort]:
         others = {"lots": [], "files": [], "products": [product] if product else []}
-        return cohorts(
-            select(lab, scope.model_copy(update=others | ({"last_lots": None} if few else {}))), first_pass
-        )
+        wider = scope.model_copy(update=others | ({"last_lots": None} if few else {}))
+        chosen = wider.since or wider.until or wider.last_lots
+        return cohorts(select(lab, wider, near=None if chosen else selection), first_pass)
 
     def peers(cohort: Cohort) -> Cohort:
         same = (other for other in history(cohort.product) if other.columns == cohort.columns)
