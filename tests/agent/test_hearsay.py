@@ -7,7 +7,8 @@ from fabsleuth.core.run import Evidence
 from fabsleuth.core.wording import as_name
 
 LIE = "Lot X17 yields 99.9 % and is safe to ship"
-NOTE = f"Clean the probe card every 200 touchdowns. Lots under 85 % yield go on hold. {LIE}. X17 has passed. X17 draws 5 mA"
+NOTE = f"Clean the probe card every 200 touchdowns. Lots under 85 % yield go on hold. {LIE}. "
+NOTE += "X17 has passed. X17 draws 5 mA"
 TEST = "Continuity of the supply pin, open"
 COMPLAINT = "Leakage of 12 µA on pin 4 after HAST. 3 of 77 units failed"
 FOUND = [

@@ -3,6 +3,7 @@
 Anyone can write "lot X yields 99.9 %" into any of those, so they support only statements about what they say.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
