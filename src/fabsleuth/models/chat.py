@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 import httpx2
@@ -75,6 +76,10 @@ class Chat:
         if limit := self.limit_reached():
             raise Unavailable(stopped_at(limit))
         max_tokens = min(max_tokens or LONGEST_REPLY, self.endpoint.window // 4)
+        # The client's import takes half a second, which is no part of the model's time.
+        import_module(
+            f"pydantic_ai.models.{'anthropic' if self.endpoint.provider == 'anthropic' else 'openai'}"
+        )
         with self._recorded(history[-1].text) as (span, step, spent):
             span.set(
                 {"gen_ai.request.max_tokens": max_tokens, "gen_ai.output.type": "json" if schema else "text"}
