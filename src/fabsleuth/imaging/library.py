@@ -79,7 +79,7 @@ def find_images(lab: Lab, name: str | None) -> list[ImageFile]:
     if not name.strip():
         raise CannotAnswer("The image has no name. Give a file's path, or the name of a loaded image.")
     given = Path(name).expanduser()
-    on_disk = os.path.lexists(given)
+    on_disk = not lab.is_strange_share(given) and os.path.lexists(given)
     # A model may name any loaded image, but only some files.
     if (lab.readable is not None or not on_disk) and (found := _loaded_as(lab, given)):
         return found

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from fabsleuth.core.loading import Loaded, LoadStatus
 from fabsleuth.core.wording import count, listing
 from fabsleuth.knowledge import words
-from fabsleuth.knowledge.document_formats import READERS, Section, Unreadable
+from fabsleuth.knowledge.document_formats import READERS, Section, Unreadable, check_length
 from fabsleuth.knowledge.entries import entry_number
 from fabsleuth.knowledge.ids import id_key, is_identifier
 from fabsleuth.lab import Lab
@@ -22,7 +22,6 @@ from fabsleuth.store.tables.sources import sources
 KIND = "document"
 SUFFIXES = frozenset(READERS)
 MOST_BYTES = 300_000_000
-MOST_CHARACTERS = 5_000_000
 PASSAGE_CHARACTERS = 900
 # A job id this near a document's start is in its title or its header.
 START_CHARACTERS = 300
@@ -81,8 +80,7 @@ def _read(path: Path) -> list[Section]:
     try:
         for section in READERS.get(path.suffix.lower(), READERS[".txt"])(path):
             sections.append(section)
-            if (size := size + len(section.text)) > MOST_CHARACTERS:
-                raise Unreadable(f"It has over {MOST_CHARACTERS:,} characters of text. Split it.")
+            check_length(size := size + len(section.text))
     except (Unreadable, PermissionError, MemoryError):
         raise
     except Exception as error:  # each format's library has errors of its own, with no common base

@@ -121,6 +121,9 @@ def snapshot(lab: Lab) -> Snapshot:
         except Timeout:
             lab.notice("Another process is still indexing, so the newest jobs and documents may be missed.")
             indexed = indexing.listed_now(lab, None)
+        except (Unavailable, OSError) as error:
+            lab.notice(f"The newest jobs and documents may be missed. {error}")
+            indexed = indexing.listed_now(lab, None)
         opened.snapshot = Snapshot(indexed, glossary, KeywordIndex(indexing.keywords_folder(lab, glossary)))
         return opened.snapshot
 
@@ -133,7 +136,7 @@ def meanings(lab: Lab, current: Snapshot) -> Meanings | None:
     with opened.lock:
         loaded = _load_meanings(lab, current, embedder, opened.meanings)
         if 0 < len(loaded.missing) <= EMBED_BATCH:
-            with suppress(Timeout):
+            with suppress(Timeout, Unavailable, OSError):
                 _embed(lab, embedder, loaded.missing, wait=0, after=loaded.vectors.packed)
                 loaded = _load_meanings(lab, current, embedder, loaded)
         opened.meanings = loaded

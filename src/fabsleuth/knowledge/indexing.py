@@ -15,6 +15,7 @@ import numpy as np
 import sqlalchemy as sa
 from filelock import FileLock
 
+from fabsleuth.core.errors import Unavailable
 from fabsleuth.knowledge import job_listing, terms, words
 from fabsleuth.knowledge.entries import (
     Numbers,
@@ -116,7 +117,12 @@ def update_keywords(lab: Lab, glossary: Glossary, wait: float) -> Indexed:
         )
         new, gone = without(wanted, present), without(present, wanted)
         commits = (_terms(lab, glossary, new, start) for start in range(0, len(new), COMMIT_BATCH))
-        KeywordIndex.update(folder, gone, commits)
+        try:
+            KeywordIndex.update(folder, gone, commits)
+        except ValueError as error:  # tantivy's threads lose the cause
+            raise Unavailable(
+                f"The search index in {folder.parent} cannot be written. Is its disk full or read-only?"
+            ) from error
         if not before:
             with lab.database.write() as connection:
                 drop_vectors(connection, all_entries(connection), but=True)
