@@ -1,4 +1,4 @@
-"""fabsleuth's planners against the usual designs, on one real model, one simulated lab and the same questions.
+"""The planners against the usual designs, on one real model, one simulated lab and the same questions.
 
 Needs FABSLEUTH_MODEL and FABSLEUTH_MODEL_URL; `make compare` installs LangChain and runs it. It carries on
 after a stop. The arms run one after another, so that none gains from another's prompts in the server's cache.

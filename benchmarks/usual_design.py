@@ -30,7 +30,7 @@ from fabsleuth.models.messages import json_object
 from fabsleuth.store.tables.jobs import jobs
 
 # LangChain's own limit is 15. A lower one saves it time and tokens on the questions where it goes in circles.
-MOST_TURNS = 4
+MOST_TURNS = 5
 LONGEST_REPLY = 120
 LONGEST_OBSERVATION = 700
 TABLES = {
@@ -199,7 +199,7 @@ def _answering(chain):
 
 
 def _text_agent(model, tools, notes, example_calls):
-    """LangChain's ReAct agent, with the steps as chat turns, which a chat model follows better than one text."""
+    """LangChain's ReAct agent, with its steps as chat turns, which a chat model follows best."""
     listed = "\n".join(f"{tool.name}: {tool.description}" for tool in tools)
     turns = [SystemMessage(f"{ROLE}\n{notes}\n\nTools:\n{listed}\n\n{TEXT_FORMAT}")]
     for (question, thought, seen, answer), (name, given) in zip(EXAMPLES, example_calls, strict=True):

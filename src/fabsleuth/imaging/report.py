@@ -121,7 +121,8 @@ def detail(regions: list[Region], checks: list[Check], rule: Rule, pixel_size_um
         size = f"{_diameter(area) * (pixel_size_um or 1):,.0f} {'µm' if pixel_size_um else 'pixels'} across"
         sentences.append(
             f"With {count(whole['voids'], 'void')} in {count(len(regions), rule.region)}, "
-            f"{percent(whole['void_pct'])} of the area is void and {percent(100 - whole['void_pct'])} is covered. "
+            f"{percent(whole['void_pct'])} of the area is void and "
+            f"{percent(100 - whole['void_pct'])} is covered. "
             f"The largest void takes {percent(holder.share(area))} of its {rule.region} and is about {size}."
         )
     elif regions:

@@ -14,6 +14,7 @@ _OPTIONS = {
     "neighbours": rf"({COUNT})(?: or more| of (?:8|eight|its|their))*(?: \w+)? neighbou?rs",
     "page": r"page (\d{1,4})",
 }
+_NOT_ALL_OF_THEM = "(?<!the )(?<!these )(?<!those )(?<!all )(?<!our )(?<!of )"
 _ROOM = (15, 35)
 
 
@@ -154,6 +155,7 @@ def read_thresholds(reading: Reading) -> None:
 def _read_target(reading: Reading) -> None:
     """ "Our target is 90 %. Which lots miss it?" """
     sides = [slot for slot in ("below", "above") if reading.first(rf"{reading.words[slot]} (?:it|that|this)")]
+    sides = sides or (["below"] if reading.first(r"(?:falls?|fell) short") else [])
     found = reading.first(rf"{reading.words['targets']} (?:is |of |at )+({NUMBER})\s*(?:%|percent)")
     if found and len(sides) == 1:
         reading.slots.setdefault(sides[0], number_of(found[1]))
@@ -169,9 +171,7 @@ def read_ranking(reading: Reading) -> None:
         rf"(?:pick|select|choose|which|give me|list|show|last|latest) (?!one)({COUNT})(?= [a-z])"
     )
     is_ranked = reading.first(f"{words['lowest']}|{words['highest']}")
-    some = is_ranked and reading.first(
-        rf"(?<!the )(?<!these )(?<!those )(?<!all )(?<!our )(?<!of )(?!one)({COUNT})[\s{READ}]+(?:lots|wafers)"
-    )
+    some = is_ranked and reading.first(rf"{_NOT_ALL_OF_THEM}(?!one)({COUNT})[\s{READ}]+(?:lots|wafers)")
     if found := counted or picked or some:
         group = found.lastindex or 1
         reading.put("top", max(1, count_of(found[group])))

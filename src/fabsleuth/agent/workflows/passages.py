@@ -17,7 +17,7 @@ _NAMED = {*SUBJECTS, "wafers"} - {"since", "until"}
 
 
 def close_passage(executor: Executor, question: str) -> Evidence | None:
-    """The search for the whole question, or for its part that cites a document, if that finds a close match."""
+    """A search that finds a close match: for the whole question, or its part that cites a document."""
     cites = load_words(executor.lab.root).hints["cites"]
     parts = re.split(r"(?i)[,;?]\s|\.\s|\s(?:and|vs\.?|versus|against)\s", question)
     for query in dict.fromkeys([question, *(part for part in parts if stands_in(cites, part))]):
