@@ -24,7 +24,7 @@ from fabsleuth.evaluation.simulator import write_lab
 from tests.postgres_server import PASSWORD, running_postgres
 from tests.test_processes import DOOMED
 
-JOBS = 50_000
+JOBS = 20_000
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -1,9 +1,12 @@
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from fabsleuth.store import database as database_module
 from fabsleuth.store.accounts import Accounts
 from fabsleuth.store.claims import Claims, Lost, path_text, text_path
 from fabsleuth.store.tables.claims import claims
@@ -51,6 +54,16 @@ def test_a_heartbeat_renews_the_lease(either_database):
                 threading.Event().wait(0.05) or not Claims(database).listed()[0]["abandoned"]
                 for _ in range(600)
             )
+
+
+def test_a_long_write_uses_up_no_lease(database, monkeypatch):
+    Claims(database).take("load", "a", {})
+    with database.write() as connection:
+        connection.execute(claims.update().values(expires=claims.c.expires - 100))
+        monkeypatch.setattr(
+            database_module, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 100)
+        )
+    assert not Claims(database).listed()[0]["abandoned"]
 
 
 def test_a_missing_process_frees_its_claim_only_on_its_own_machine(database):

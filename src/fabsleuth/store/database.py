@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import pkgutil
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
@@ -20,6 +21,7 @@ from fabsleuth.core.settings import Section
 from fabsleuth.core.wording import listing
 from fabsleuth.store import bond, sqlite, tables
 from fabsleuth.store.backend import BOND, LOCK_WAIT_SECONDS, Backend
+from fabsleuth.store.tables.claims import claims
 
 FORMAT_VERSION = 2
 
@@ -95,9 +97,16 @@ class Database:
             raise Unavailable(f"The database {self.backend.name} stayed busy for {LOCK_WAIT_SECONDS} s.")
         try:
             with self._explained(), self.backend.transaction(writing=True) as connection:
+                started = time.monotonic()
                 for guard in self._guards:
                     guard(connection)
                 yield connection
+                # No heartbeat gets past the lock, so a long write must not use up anybody's lease.
+                if (seconds := time.monotonic() - started) > self.settings.lease_seconds / 10:
+                    later = claims.c.expires + seconds
+                    connection.execute(
+                        claims.update().where(later > self.backend.clock).values(expires=later)
+                    )
         finally:
             self._writing.release()
 
