@@ -8,6 +8,7 @@ from pydantic import SecretStr
 from fabsleuth.cli.app import run as command
 from fabsleuth.core.errors import UsageError
 from fabsleuth.core.finding import Finding
+from fabsleuth.evaluation import copies
 from fabsleuth.models.messages import Message
 from fabsleuth.monitoring import usage
 from fabsleuth.monitoring.usage import Spent
@@ -52,6 +53,15 @@ def test_calls_in_and_outside_runs_are_counted_and_priced(opened, script, add_to
     assert "No cost is counted for openai:standin" in capsys.readouterr().out
     with opened() as lab:
         assert lab.runs.get(run.id).usage.cost == run.usage.cost
+
+
+def test_an_evaluations_copy_spends_on_the_labs_account(opened, tmp_path):
+    with ModelServer("Hm.") as server, opened(agent=NO_OPENING, **server.settings) as lab:
+        with copies.empty_like(lab, tmp_path) as first, copies.empty_like(first, tmp_path) as second:
+            second.ask("Tell me about cracks")
+        assert [(row["component"], row["calls"]) for row in lab.usage().components] == [
+            ("eval planner", len(server.requests))
+        ]
 
 
 def test_a_failed_call_is_counted_as_one(opened):
@@ -119,7 +129,7 @@ def test_a_limit_on_cost_says_when_it_cannot_hold(opened, script):
 def test_a_run_records_what_it_was_made_with(opened, script, monkeypatch):
     monkeypatch.setenv("JUDGE_KEY", "hush3")
     roles = {"judge": {"url": "http://me:hu/sh@1@127.0.0.1:9/v1?key=hush2", "key_variable": "JUDGE_KEY"}}
-    settings = {"roles": roles, "model_key": SecretStr("hush4"), "agent": NO_OPENING}
+    settings = {"roles": roles, "model_key": "hush4", "agent": NO_OPENING}
     with ModelServer(*script) as server, opened(**settings, **server.settings) as lab:
         made = lab.runs.get(lab.ask("Tell me about cracks").id).provenance
     assert made.models == {"planner": "openai:standin"}
