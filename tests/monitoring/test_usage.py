@@ -3,7 +3,6 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-from pydantic import SecretStr
 
 from fabsleuth.cli.app import run as command
 from fabsleuth.core.errors import UsageError
