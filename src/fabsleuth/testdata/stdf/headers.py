@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fabsleuth.core.wording import count
 from fabsleuth.testdata.datalog import arrays
+from fabsleuth.testdata.datalog.copies import UNNAMED
 from fabsleuth.testdata.datalog.identity import SAME_PLACE, SAME_SERIAL
 from fabsleuth.testdata.datalog.parts import EPOCH, Parts, Setup
 from fabsleuth.testdata.names import stage_name
@@ -274,7 +275,7 @@ def _setup(lot: _Lot, place: int) -> tuple[Setup, int]:
     wafer = lot.wafers[number - 1]
     started = max(_seconds(wafer.started), started)
     # A wafer without an id must not merge with another such wafer of its lot.
-    name = wafer.name or f"unnamed {started}-{number}"
+    name = wafer.name or f"{UNNAMED} {started}-{number}"
     return replace(setup, wafer=name, finished_at=_time(wafer.finished) or setup.finished_at), started
 
 
