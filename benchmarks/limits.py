@@ -44,7 +44,7 @@ def command(name: str, words: list[str], expected: str, seconds: int = CPU_SECON
         peak = 0
         while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
             peak = max(peak, psutil.Process(child.pid).memory_info().rss)
-            time.sleep(0.02)
+            time.sleep(0.1)
         child.returncode, usage = os.waitstatus_to_exitcode(ended[1]), ended[2]
         said.seek(0)
         text = said.read()

@@ -98,7 +98,7 @@ def _kinds(evidence: Evidence) -> set[str]:
     """The kinds of source whose words it may hold. An analysis names datalogs, and quotes none of them."""
     if retrieves(evidence):
         return {"file", "job", "url"}
-    return {source.kind for source in evidence.finding.sources} & {"job"}
+    return {"job" for source in evidence.finding.sources if source.kind == "job"}
 
 
 def _is_models(column: str, value: Any) -> bool:

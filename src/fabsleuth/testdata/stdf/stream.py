@@ -118,10 +118,10 @@ class Stream:
         while True:
             at = self.look_ahead(at)
             limit = len(self.data) if self.last else len(self.data) - _LOOKAHEAD
-            is_blank = not any(self.data[at : at + 64]) and self.data.count(0, at) == len(self.data) - at
+            is_blank = not any(self.data[at : at + 64]) and self.data.endswith(bytes(len(self.data) - at))
             found = None if is_blank else self._next_chain(at, limit)
             end = limit if found is None else found
-            zeros = zeros and self.data.count(0, at, end) == end - at
+            zeros = zeros and (is_blank or self.data.count(0, at, end) == end - at)
             if found is not None or self.last:
                 return Gap(start, self.offset + end - start, zeros, found is None), end
             at = end
