@@ -55,6 +55,8 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
 def _check(connection: Any, request: Request) -> None:
     [(serialised,)] = connection.execute("SELECT json_serialize_sql(?)", [request.query]).fetchall()
     tree = json.loads(serialised)
+    if tree["error"] and "max_expression_depth" in tree["error_message"]:
+        raise Refused("The query is nested over 1,000 deep, which is the limit. Simplify it.")
     if tree["error"] and tree["error_type"] == "parser":
         raise Refused(f"The query cannot be parsed: {tree['error_message']}")
     if tree["error"] or len(tree["statements"]) != 1:

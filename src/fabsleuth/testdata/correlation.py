@@ -13,8 +13,8 @@ from fabsleuth.testdata.stats.series import midranks
 
 FEWEST_DIES = 10
 # A screen of all tests samples dies down to about this many results.
-_PRIME, _GOLDEN_STEP = 2_147_483_647, 1_327_217_884
 _MOST_RESULTS = 4_000_000
+_PRIME, _GOLDEN_STEP = 2_147_483_647, 1_327_217_884
 
 
 @dataclass(frozen=True)

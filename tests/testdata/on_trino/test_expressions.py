@@ -47,7 +47,8 @@ EACH_GROUP = [
     "median(n), quantile_cont(v, 0.3), quantile_cont(v, [0, 0.25, 1]), median(v) FILTER (WHERE b)",
     "quantile_disc(v, 0.5), quantile_disc(t, 0.05), quantile_disc(n, [0.34, 0.95]), mode(n ORDER BY n)",
     "count_if(b), count(n), count(DISTINCT (n, b)), sum(n), avg(n), avg(CASE WHEN b THEN 100.0 ELSE 0 END)",
-    "stddev(v), stddev_samp(v), stddev_pop(v), var_samp(v), var_pop(v), bool_and(b), bool_or(b)",
+    "stddev(v), stddev_samp(v), stddev_pop(v), var_samp(v), var_pop(v)",
+    "bool_and(b), bool_or(b), min(s), max(t), median(v)",
     "arg_max(v, id), arg_max_null(v, id), min_by(n, -id), any_value(g), histogram(n) FILTER (WHERE id > 0)",
     "list(DISTINCT n ORDER BY n DESC), array_agg(v ORDER BY id), list(n ORDER BY id) FILTER (WHERE b)",
 ]

@@ -105,7 +105,7 @@ def _contains(node: exp.Contains | exp.ArrayContains) -> str:
 
 def _substring(node: exp.Substring) -> None:
     bounds = [bound for name in ("start", "length") if (bound := node.args.get(name))]
-    if not all(isinstance(bound, exp.Literal) and bound.is_int and bound.to_py() > 0 for bound in bounds):
+    if not all(isinstance(bound, exp.Literal) and bound.is_int and int(bound.name) > 0 for bound in bounds):
         raise _refuse(node)
 
 
@@ -204,7 +204,7 @@ _RULES: dict[type[exp.Expr], Callable[[Any], str | None]] = {
 }
 
 
-def _divide_carefully(node: exp.Div) -> str:
+def _divide_carefully(node: Any) -> str:
     both = f"{_sql(node.this)} = 0 AND {_sql(node.expression)} = 0"
     return f"IF({both}, fail('0 / 0, which the engines compare differently'), {_divide(node)})"
 

@@ -78,7 +78,7 @@ def stream(settings: TrinoSettings, sql: str, seconds: float = math.inf) -> Iter
     if settings.certificate:
         # Otherwise REQUESTS_CA_BUNDLE would outrank the setting.
         session.verify, session.trust_env = str(settings.certificate), False
-    connection = trino.dbapi.connect(
+    connection = trino.dbapi.Connection(
         host=settings.url,
         user=settings.user,
         auth=trino.auth.BasicAuthentication(settings.user, password) if password else None,

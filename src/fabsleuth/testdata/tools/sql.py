@@ -70,6 +70,7 @@ def _run(lab: Lab, query: str, rows: int, megabytes: int) -> list[Row]:
         return getattr(context, name)(lab)
 
     everything = cache(partial(selection.everything, lab))
+    tables: dict[str, Callable[[], Any]]
     tables = {name: partial(lambda name: everything().definition(name), name) for name in selection.TABLES}
     tables |= {name: cache(partial(context_table, name)) for name in CONTEXT_TABLES}
     settings = lab.settings.section("sql", SqlSettings)
