@@ -92,9 +92,9 @@ def overheads(folder: Path) -> None:
         command = [sys.executable, "-m", "fabsleuth", "ask", "Tell me of cracks", "-w", folder]
         taken = []
         for _ in range(3):
-            started = time.perf_counter()
+            started = sum(os.times()[2:4])
             subprocess.run(command, env=os.environ | environment, check=True, capture_output=True)
-            taken.append(time.perf_counter() - started)
+            taken.append(sum(os.times()[2:4]) - started)
         return min(taken)
 
     with ModelServer("Nothing.") as server, Workspace(folder, **server.settings) as workspace:
@@ -104,15 +104,23 @@ def overheads(folder: Path) -> None:
         each = cpu_seconds(lambda: workspace.tool("calculate", expression="1 + 1"), 201)
         show("the least tool call, with its line in the log", 1000 * each, "ms")
         plain = ask()
-        show("cold ask", plain, "s")
+        show("cold ask", plain, "s of CPU")
         asked = len(server.requests)
         more = ask(FABSLEUTH_MODEL="openai:standin", FABSLEUTH_MODEL_URL=server.url) - plain
-        show(f"  more with a scripted model ({(len(server.requests) - asked) // 3} calls)", more, "s")
+        show(f"  more with a scripted model ({(len(server.requests) - asked) // 3} calls)", more, "s of CPU")
     with socket.create_server(("127.0.0.1", 0)) as silent, socket.socket() as refusing:
         refusing.bind(("127.0.0.1", 0))
         for name, collector in {"refuses": refusing, "never replies": silent}.items():
-            more = ask(FABSLEUTH_MONITORING__SPANS=f"http://127.0.0.1:{collector.getsockname()[1]}") - plain
-            show(f"  more with a collector that {name}", more, "s", 1.5)
+            url = f"http://127.0.0.1:{collector.getsockname()[1]}"
+            show(
+                f"  more with spans to a collector that {name}",
+                ask(FABSLEUTH_MONITORING__SPANS=url) - plain,
+                "s of CPU",
+            )
+            with Workspace(folder, monitoring={"spans": url}) as workspace:
+                workspace.ask("Tell me of cracks")
+                answered = time.perf_counter()
+            show("    and the wait for it, after the answer", time.perf_counter() - answered, "s", 1.5)
 
 
 def replays(folder: Path) -> None:
