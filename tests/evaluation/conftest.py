@@ -16,7 +16,7 @@ def small(tmp_path):
     """Two jobs and a note."""
     (tmp_path / "jobs.csv").write_text(JOBS)
     (tmp_path / "note.md").write_text("A lifted ball bond after bake points to the plating bath.")
-    with Workspace(tmp_path / "lab", roles={"default": {"window": 4096}}) as workspace:
+    with Workspace(tmp_path / "workspace", roles={"default": {"window": 4096}}) as workspace:
         workspace.ingest(tmp_path / "jobs.csv", tmp_path / "note.md")
         yield workspace
 

@@ -98,6 +98,7 @@ def test_what_gives_the_answer_away_is_hidden_from_that_case_alone(small, plan_o
 
 
 def test_the_lab_is_left_as_it_was(either_database, small, plan_of, tmp_path):
+    assert small.lab.root == either_database
     small = small.using(search={"index_folder": str(tmp_path / "index")})
     small.tool("search_cases", query="bond")
 

@@ -3,12 +3,11 @@
 import copy
 import os
 import shutil
-import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -16,8 +15,7 @@ from fabsleuth.core import versions
 from fabsleuth.core.settings import Settings
 from fabsleuth.knowledge import indexing
 from fabsleuth.lab import AccessSettings, Lab
-from fabsleuth.store import backup, leftovers, sqlite
-from fabsleuth.store.database import Database
+from fabsleuth.store import backup, leftovers
 from fabsleuth.store.tables.inspections import inspections
 from fabsleuth.store.tables.workflows import lessons
 from fabsleuth.workspace import Workspace
@@ -36,7 +34,7 @@ def copy_of(workspace: Workspace, within: Path) -> Iterator[Workspace]:
     lab = workspace.lab
     with _folder(within) as root:
         with leftovers.files_lock(lab.root):
-            for name in _copy_database(lab.database, root):
+            for name in backup.snapshot(lab.database, root):
                 _link(lab.root / name, root / name)
         _copy_files(lab.root, root, (*_STEERING, *_VOCABULARY))
         index = indexing.index_folder(lab)
@@ -81,18 +79,6 @@ def _folder(within: Path) -> Iterator[Path]:
     within.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=within, ignore_cleanup_errors=True) as name:
         yield Path(name).resolve()
-
-
-def _copy_database(database: Database, root: Path) -> set[str]:
-    """Returns the files that the copy names."""
-    if database.shared:
-        with database.read() as connection:
-            return backup.snapshot(connection, root)
-    # Page by page is many times as fast as row by row, and a grid makes a copy for each arm.
-    with database.read() as connection, closing(sqlite3.connect(root / sqlite.FILE_NAME)) as target:
-        named = leftovers.named_files(connection)
-        cast(sqlite3.Connection, connection.connection.driver_connection).backup(target)
-    return named
 
 
 def _copy_files(source: Path, target: Path, patterns: tuple[str, ...]) -> None:
