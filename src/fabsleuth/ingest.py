@@ -153,6 +153,8 @@ def _load_table(lab: Lab, path: Path, kind: str | None, or_document: bool) -> Lo
     from fabsleuth.knowledge import job_import
     from fabsleuth.testdata import tabular
 
+    if kind in (None, "jobs") and (unchanged := job_import.already_loaded(lab, path)):
+        return unchanged
     try:
         tables = read_tables(path, lab.settings)
     except InputError:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 WORD = re.compile(r"[^\W_]+")
 _FILE_ENDING = re.compile(r"(\.(stdf?|atdf?|csv|xlsx?|txt|gz|bz2|zip|jpe?g|png|tiff?|bmp))+$", re.IGNORECASE)
+_NO_PUNCTUATION = {code: None for code in range(128) if not chr(code).isalnum() and chr(code) != "\n"}
 _EQUIPMENT = ("products", "testers", "probe_cards", "load_boards", "facilities", "revisions")
 _CHOICES = ("lots", *_EQUIPMENT, "modes", "temperatures", "sites", "files")
 _IDENTIFYING = {*_CHOICES, "wafers", "image", "test", "parameter", "tool"} - {"revisions"}
@@ -39,12 +40,36 @@ def name_key(text: str) -> str:
     return key
 
 
+class NameIndex:
+    """From a name's key to the slots and values that it may stand for, the likeliest first.
+
+    A large lab has 100,000 names. They are filed all at once by letters and digits, and only those that a
+    question comes upon are given their exact key.
+    """
+
+    def __init__(self) -> None:
+        self._filed: dict[str, list[tuple[str, str, Any]]] = {}
+
+    def add(self, slot: str, names: Sequence[str], values: Iterable[Any]) -> None:
+        plain = (name if name.isascii() and "\n" not in name else name_key(name) for name in names)
+        bare = "\n".join(plain).lower().translate(_NO_PUNCTUATION).split("\n")
+        for letters, name, value in zip(bare, names, values, strict=False):
+            self._filed.setdefault(letters, []).append((name, slot, value))
+
+    def get(self, key: str, default: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+        filed = self._filed.get(key.replace("-", "").lower(), []) if key else []
+        found = dict.fromkeys((slot, value) for name, slot, value in filed if name_key(name) == key)
+        return list(found) or default
+
+    def __contains__(self, key: str) -> bool:
+        return bool(self.get(key, []))
+
+
 @dataclass
 class LabNames:
     """
     Attributes:
         choices: The values that each `Scope` field can take.
-        index: From a name's key to the slots and values that it may stand for, the likeliest first.
         test_words: From each word of a test's name to the names that hold it.
         test_numbers: The names of the tests with each number.
         wafers: By lot.
@@ -52,7 +77,7 @@ class LabNames:
     """
 
     choices: dict[str, list[Any]] = field(default_factory=dict)
-    index: dict[str, list[tuple[str, Any]]] = field(default_factory=dict)
+    index: NameIndex = field(default_factory=NameIndex)
     test_words: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     test_numbers: dict[int | None, set[str | None]] = field(default_factory=lambda: defaultdict(set))
     wafers: dict[str | None, list[str]] = field(default_factory=dict)
@@ -60,21 +85,20 @@ class LabNames:
     wordy: set[str] = field(default_factory=set)
     _values: dict[str, dict[Any, None]] = field(default_factory=lambda: defaultdict(dict))
 
-    def add(self, slot: str, name: str, value: Any = None) -> None:
-        entry = (slot, name if value is None else value)
-        self._values[slot][entry[1]] = None
-        if reads_as_statement(name):
-            self.wordy.add(name)
-        if (key := name_key(name)) and entry not in self.index.setdefault(key, []):
-            self.index[key].append(entry)
+    def add(self, slot: str, names: Iterable[str], values: Iterable[Any] | None = None) -> None:
+        """Names, each of which stands for its value, or else for itself."""
+        names = list(names)
+        values = names if values is None else list(values)
+        self._values[slot] |= dict.fromkeys(values)
+        self.wordy.update(filter(reads_as_statement, names))
+        self.index.add(slot, names, values)
 
     def add_short_forms(self, slot: str, forms: Iterable[tuple[str, str]]) -> None:
         """Add each (short form, name) whose short form fits no other name."""
         pairs = dict.fromkeys(forms)
         uses = Counter(short for short, _ in pairs)
-        for short, name in pairs:
-            if uses[short] == 1:
-                self.add(slot, short, name)
+        unique = {short: name for short, name in pairs if uses[short] == 1}
+        self.add(slot, unique, unique.values())
 
     def of(self, slot: str) -> list[Any]:
         return list(self._values.get(slot, ()))
@@ -122,21 +146,18 @@ def _build(lab: Lab) -> LabNames:
     )
     names.choices["wafers"] = [wafer for wafers in loaded.wafers.values() for wafer in wafers]
     _add_all(names, lots=dict.fromkeys([*loaded.lots, *around.lots, *inspected["lot"], *graph_lots(lab)]))
-    for lot, wafers in loaded.wafers.items():
-        for wafer in wafers:
-            if not wafer.lstrip("wW").isdigit():
-                names.add("wafers", wafer, f"{lot}/{wafer}" if lot else wafer)
+    wafers = ((lot, wafer) for lot, own in loaded.wafers.items() for wafer in own)
+    scribed = [(lot, wafer) for lot, wafer in wafers if not wafer.lstrip("wW").isdigit()]
+    names.add("wafers", (w for _, w in scribed), (f"{lot}/{w}" if lot else w for lot, w in scribed))
     _add_all(names, **{slot: names.choices[slot] for slot in _EQUIPMENT})
     _add_tests(names, loaded)
     _add_files(names, "files", loaded.files)
     _add_files(names, "image", library.names(lab))
     _add_all(names, parameter=around.parameters, tool=around.tools, step=around.steps)
     # "Vth" stands for both VTH_N and VTH_P.
-    for name in around.parameters:
-        names.add("parameter", name.partition("_")[0], name)
+    names.add("parameter", (name.partition("_")[0] for name in around.parameters), around.parameters)
     _add_all(names, machines=inspected["machine"], products=inspected["product"])
-    for number, bin_name in loaded.bins:
-        names.add("bin", bin_name or "", number)
+    names.add("bin", (name or "" for _, name in loaded.bins), (number for number, _ in loaded.bins))
     # The test code of "sort CP2 125C".
     codes = ((word, stage) for stage in loaded.stages for word in stage.split()[1:2])
     names.add_short_forms("stage", (pair for pair in codes if re.fullmatch(r"[A-Z]+\d+", pair[0])))
@@ -146,16 +167,15 @@ def _build(lab: Lab) -> LabNames:
 
 def _add_all(names: LabNames, **slots: Iterable[str]) -> None:
     for slot, known in slots.items():
-        for name in known:
-            names.add(slot, name)
+        names.add(slot, known)
 
 
 def _add_tests(names: LabNames, loaded: Catalogue) -> None:
     for test in loaded.tests:
         names.test_numbers[test.number].add(test.name)
     tests = list(dict.fromkeys(test.name for test in loaded.tests if test.name))
+    names.add("test", tests)
     for name in tests:
-        names.add("test", name)
         for word in WORD.findall(name.casefold()):
             names.test_words[word].add(name)
     # Teradyne testers write "Rds on <> RDS_ON", and people use either half.
@@ -165,9 +185,8 @@ def _add_tests(names: LabNames, loaded: Catalogue) -> None:
 
 def _add_files(names: LabNames, slot: str, files: list[str]) -> None:
     stems = {name: _FILE_ENDING.sub("", name) for name in files}
-    for name, stem in stems.items():
-        names.add(slot, name)
-        names.add(slot, stem, name)
+    names.add(slot, stems)
+    names.add(slot, stems.values(), stems)
     if slot == "files" and len(files) <= _FEW_FILES:
         words = ((word, name) for name, stem in stems.items() for word in WORD.findall(stem.casefold()))
         names.add_short_forms(slot, (pair for pair in words if len(pair[0]) > 3))

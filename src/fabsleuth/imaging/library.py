@@ -1,6 +1,7 @@
 """The workspace's own copies of loaded images, and finding the image that a caller names."""
 
 import os
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,13 +61,29 @@ def load(lab: Lab, path: Path) -> Loaded:
 
 
 def names(lab: Lab) -> list[str]:
-    return list(dict.fromkeys(image.name for image in loaded_images(lab)))
+    with lab.database.read() as connection:
+        query = sa.select(sources.c.name).where(sources.c.kind == KIND).order_by(sources.c.id)
+        return list(dict.fromkeys(connection.scalars(query)))
 
 
-def loaded_images(lab: Lab) -> list[ImageFile]:
-    query = sa.select(sources.c.path, images.c.stored_as).join_from(images, sources).order_by(sources.c.id)
+def image_count(lab: Lab) -> int:
+    with lab.database.read() as connection:
+        return connection.scalar(sa.select(sa.func.count()).select_from(images)) or 0
+
+
+def loaded_images(lab: Lab, named: str = "") -> list[ImageFile]:
+    """All of them, or those whose names start with `named`, which is in folded case."""
+    query = sa.select(sources.c.name, sources.c.path, images.c.stored_as).join_from(images, sources)
+    # Databases fold letters each in their own way, but digits narrow the names down in all.
+    if digits := re.findall("[0-9]+", named):
+        query = query.where(sources.c.name.contains(max(digits, key=len)))
+    with lab.database.read() as connection:
+        rows = connection.execute(query.order_by(sources.c.id)).all()
+    folder = lab.root / "images"
     return [
-        ImageFile(lab.root / "images" / r["stored_as"], Path(r["path"])) for r in lab.database.rows(query)
+        ImageFile(folder / stored, Path(path))
+        for name, path, stored in rows
+        if name.casefold().startswith(named)
     ]
 
 
@@ -115,9 +132,8 @@ def _loaded_as(lab: Lab, given: Path) -> list[ImageFile]:
     def fits(origin: Path) -> bool:
         return tuple(part.casefold() for part in origin.parts[-len(wanted) :]) == wanted
 
-    found = [
-        image for image in loaded_images(lab) if fits(image.origin) or fits(image.origin.with_suffix(""))
-    ]
+    named = loaded_images(lab, given.name.casefold())
+    found = [image for image in named if fits(image.origin) or fits(image.origin.with_suffix(""))]
     if len(found) > 1:
         choices = listing((Path(*image.origin.parts[-2:]) for image in found), joiner="or")
         raise CannotAnswer(f"Several loaded images are called {given}. Name one: {choices}.")

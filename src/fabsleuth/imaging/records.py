@@ -68,16 +68,18 @@ def recall(lab: Lab, key: str, name: str) -> Inspection:
         ],
         ticket=lab.reviews.get(row["ticket_id"]) if row["ticket_id"] else None,
         known=lab.reviews.get(known) if known else None,
-        seen=times_seen(lab)[known] if known else 1,
+        seen=times_seen(lab, known)[known] if known else 1,
     )
 
 
-def times_seen(lab: Lab) -> dict[int, int]:
-    """For each ticket, how many images show its signature, its own included."""
+def times_seen(lab: Lab, only: int | None = None) -> dict[int, int]:
+    """For each ticket, or only one, how many images show its signature, its own included."""
     case = inspections.c
     shown = sa.union(
         *(
-            sa.select(ticket.label("ticket"), case.digest, case.page).where(ticket.is_not(None))
+            sa.select(ticket.label("ticket"), case.digest, case.page).where(
+                ticket == only if only else ticket.is_not(None)
+            )
             for ticket in (case.ticket_id, case.repeats_ticket_id)
         )
     ).subquery()

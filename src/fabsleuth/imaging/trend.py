@@ -23,11 +23,14 @@ LEAST_IMAGES = 5
 _MOST_CHARTED = 60
 
 
-def latest_inspections(lab: Lab) -> list[Row]:
-    """Each image once, as it was last inspected, in the order taken."""
+def latest_inspections(lab: Lab, **ever: Sequence[str]) -> list[Row]:
+    """Each image once, as it was last inspected, in the order taken. `ever` are labels that it once had."""
     case = inspections.c
     columns = (case.digest, case.page, case.lot, case.machine, case.product, case.taken_at, case.rule)
     query = sa.select(*columns, case.worst_pct, case.plausible, final_verdict).select_from(with_tickets)
+    for label, names in ever.items():
+        labelled = inspections.alias()
+        query = query.where(case.digest.in_(sa.select(labelled.c.digest).where(labelled.c[label].in_(names))))
     latest: dict[tuple[str, int], Row] = {}
     for row in lab.database.rows(query.order_by(case.inspected_at, case.id)):
         earlier = latest.get((row["digest"], row["page"]), {})
@@ -50,13 +53,14 @@ def labels(lab: Lab) -> dict[str, list[str]]:
 def trend(
     lab: Lab, by: Grouping, wanted: dict[str, Sequence[str]], since: date | None, until: date | None
 ) -> Finding:
-    cases, known = latest_inspections(lab), labels(lab)
+    known, spelt = labels(lab), {}
     for label, names in wanted.items():
         for name in names:
             if name.casefold() not in map(str.casefold, known[label]):
                 raise CannotAnswer(unknown(f"inspected {label}", name, known[label]))
         if names:
-            cases = [case for case in cases if (case[label] or "").casefold() in map(str.casefold, names)]
+            spelt[label] = [name for name in known[label] if name.casefold() in map(str.casefold, names)]
+    cases = [case for case in latest_inspections(lab, **spelt) if all(case[k] in spelt[k] for k in spelt)]
     cases = [case for case in cases if (since or date.min) <= case["day"] <= (until or date.max)]
     groups: dict[str, list[Row]] = defaultdict(list)
     for case in cases:

@@ -21,12 +21,16 @@ def recognise(lab: Lab, table: Table) -> bool:
     return holds_jobs(table)
 
 
+def already_loaded(lab: Lab, path: Path) -> Loaded | None:
+    """The outcome for an export that is loaded already, found without parsing it."""
+    digest = source_list.file_digest(path)
+    with lab.database.read() as connection:
+        return _unchanged(connection, path, digest)
+
+
 def load(lab: Lab, path: Path, tables: list[Table]) -> Loaded:
     """Store what the export says of each job. `index.refresh` then makes it searchable."""
     digest = source_list.file_digest(path)
-    with lab.database.read() as connection:
-        if unchanged := _unchanged(connection, path, digest):
-            return unchanged
     chosen = list(filter(holds_jobs, tables)) or list(filter(has_ids, tables))
     jobs, left_out = jobs_in(chosen)
     if not jobs and (left_out or not chosen):

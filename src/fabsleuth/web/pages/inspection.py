@@ -24,7 +24,7 @@ def inspections(
         request,
         "inspections.html",
         cases=viewing.latest_inspections(workspace.lab, verdict, PAGE + 1, offset),
-        images=len(library.loaded_images(workspace.lab)),
+        images=library.image_count(workspace.lab),
         verdict=verdict,
         offset=offset,
         size=PAGE,
