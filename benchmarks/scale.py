@@ -2,9 +2,9 @@
 
     python benchmarks/scale.py [--every N] [--limit SECONDS] [--only PATTERN] [--again] [--cpu]
 
-`scale_labs.py` describes the labs. Building them takes about 20 minutes and 12 GB, once. Figures are kept in the
-temp folder as they come, so a run that was stopped is carried on. A quick call is timed the second time that it
-is made, when its imports and the process's caches are in place. The CLI's times are whole processes.
+`scale_labs.py` describes the labs. Building them takes about 20 minutes and 12 GB, once. Figures are kept in
+the temp folder as they come, so a run that was stopped is carried on. A quick call is timed the second time
+that it is made, when its imports and the process's caches are in place. The CLI's times are whole processes.
 """
 
 import argparse
@@ -109,10 +109,8 @@ def report(figures, clock, left_out):
     show("Refused", [(0, label, " ".join(text.split())[:90]) for label, text in refused.items()], None)
     for reason in dict.fromkeys(left_out.values()):
         print(f"Not timed, as {reason}: {', '.join(name for name in left_out if left_out[name] == reason)}")
-    met = not faster and not piling
-    print(
-        f"\nCost grows no faster than the work, and one lot is as quick among many: {'met' if met else 'missed'}"
-    )
+    verdict = "missed" if faster or piling else "met"
+    print(f"\nCost grows no faster than the work, and one lot is as quick among many: {verdict}")
 
 
 def main():

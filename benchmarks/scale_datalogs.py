@@ -1,4 +1,4 @@
-"""Test data for `scale.py`: eight simulated lots, a file a wafer, copied under other names and earlier dates."""
+"""Test data for `scale.py`: eight simulated lots, a file a wafer, copied with other names and dates."""
 
 import re
 import struct
