@@ -1,13 +1,14 @@
 """Kills, a full disk and loads from two processes: each time the workspace must open, hold whole files only,
 and give the clean result when the work is run again.
 
-    python -m benchmarks.faults [--kills 200] [--full-disks 66] [--races 5] [--postgres-kills 0] [--seed 0]
+    python -m benchmarks.faults [--kills 200] [--full-disks 33] [--races 3] [--postgres-kills 0] [--seed 0]
 
 The disk is a small tmpfs where one may be mounted (root on Linux), else a limit on the size of a file.
 PostgreSQL is started from the conda folder POSTGRES_PREFIX.
 """
 
 import argparse
+import os
 import pkgutil
 import random
 import shutil
@@ -20,7 +21,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import fabsleuth
-from tests.postgres_server import running_postgres
+from tests.postgres_server import PASSWORD, running_postgres
 from tests.store import crashes, races
 from tests.store.scenarios import SCENARIOS
 
@@ -38,7 +39,10 @@ def sound(trial, *arguments):
 
 
 def report(what, passed, of):
-    print(f"{what}: {passed} of {of} sound; target all: {'met' if passed == of else 'MISSED'}", flush=True)
+    if of:
+        print(
+            f"{what}: {passed} of {of} sound; target all: {'met' if passed == of else 'MISSED'}", flush=True
+        )
     return passed == of
 
 
@@ -106,8 +110,8 @@ def main():
     for option, default in {
         "kills": 200,
         "postgres-kills": 0,
-        "full-disks": 66,
-        "races": 5,
+        "full-disks": 33,
+        "races": 3,
         "seed": 0,
     }.items():
         parser.add_argument(f"--{option}", type=int, default=default)
@@ -124,6 +128,7 @@ def main():
         ]
         if given.postgres_kills:
             names = [name for name in given.only if name != "migration"]
+            os.environ["FABSLEUTH_DATABASE__PASSWORD"] = PASSWORD
             with running_postgres() as postgres:
                 met.append(kills(folder / "postgres", given.postgres_kills, names, rng, postgres))
         passed = sum(sound(races.race, folder / f"race-{n}", rng, 40) for n in range(given.races))

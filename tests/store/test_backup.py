@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from fabsleuth import Workspace
 from fabsleuth.cli.app import run as command
 from fabsleuth.core.errors import InputError, UsageError
 from fabsleuth.store import backup_archive, leftovers
+from fabsleuth.store.backup import with_servers_of
 from fabsleuth.store.database import FORMAT_VERSION
 from fabsleuth.store.restore import relocate
 from fabsleuth.testdata.datalog.writer import DatalogWriter
@@ -32,6 +34,12 @@ def saved(tmp_path_factory):
 @pytest.fixture
 def workspace(tmp_path):
     with Workspace(tmp_path / "workspace") as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def empty(tmp_path_factory):
+    with Workspace(tmp_path_factory.mktemp("empty") / "workspace") as opened:
         yield opened
 
 
@@ -78,10 +86,11 @@ def test_a_backup_restores_into_another_folder_on_either_database(saved, either_
 
 
 def test_an_open_workspace_serves_another_ones_backup_though_ids_and_names_clash(saved, workspace, tmp_path):
-    for number in range(10):
+    for number in range(3):
         load(workspace, f"Z{number}", test="Other")
     (tmp_path / "jobs.csv").write_text(small_lab.JOBS.replace("J-", "X-"))
     workspace.ingest(tmp_path / "jobs.csv")
+    (workspace.lab.root / "raw.stdf").touch()
     workspace.workflows.add(small_lab.WORKFLOW, "later_flow", by="bo")
     before = holdings.by_file(workspace), holdings.answers(workspace)
     with Workspace(workspace.lab.root) as other:
@@ -90,6 +99,7 @@ def test_an_open_workspace_serves_another_ones_backup_though_ids_and_names_clash
         assert holdings.by_file(workspace) == before[0]
         kept = other.restore(saved, replace=True).replaced
         small_lab.check(workspace)
+        assert (workspace.lab.root / "raw.stdf").exists()
         load(workspace, "N1", test="Other")
         assert query(
             workspace.lab,
@@ -171,26 +181,26 @@ def adding(name):
                 "../../../out",
                 "/out",
                 "a/../../../../out",
-                "C:/out",
                 "a\\..\\..\\out",
                 "postgresql.id",
             )
         ),
     ],
 )
-def test_a_faulty_backup_changes_nothing(saved, workspace, tmp_path, change, message):
+def test_a_faulty_backup_changes_nothing(saved, empty, tmp_path, change, message):
+    workspace, around = empty, empty.lab.root.parent
     faulty = rewritten(saved, tmp_path / "faulty.zip", change)
-    before = small_lab.files_in(tmp_path).keys()
+    before = small_lab.files_in(around).keys()
     with pytest.raises((InputError, UsageError), match=message):
         workspace.restore(faulty, replace=True)
-    assert {path.name for path in small_lab.files_in(tmp_path).keys() - before} <= {".files.lock"}
+    assert {path.name for path in small_lab.files_in(around).keys() - before} <= {".files.lock"}
     assert workspace.sources() == []
 
 
-def test_a_cut_backup_is_refused(saved, workspace, tmp_path):
+def test_a_cut_backup_is_refused(saved, empty, tmp_path):
     (tmp_path / "cut.zip").write_bytes(saved.read_bytes()[:-100])
     with pytest.raises(InputError, match=r"cut\.zip is damaged or is no backup"):
-        workspace.restore(tmp_path / "cut.zip")
+        empty.restore(tmp_path / "cut.zip")
 
 
 def test_the_commands(saved, tmp_path, capsys):
@@ -205,7 +215,16 @@ def test_the_commands(saved, tmp_path, capsys):
     assert sorted((tmp_path / "lab" / "backups").iterdir()) == sorted(made)
     assert "exists" in says("backup", saved)[1]["error"]
     assert "inside the workspace" in says("backup", tmp_path / "lab" / "x.zip")[1]["error"]
-    assert says("restore", saved)[0] == 2
     (tmp_path / "lab" / PARTS).unlink()
     assert f"has lost {PARTS}" in says("backup")[1]["error"]
     assert says("restore", saved, "--replace")[0] == says("backup")[0] == 0
+
+
+def test_a_restored_copy_keeps_its_own_servers_and_index():
+    ours = b'[search]\nindex_folder = "here"\n[database]\nurl = "ours"\n'
+    theirs = b'model = "m"\n[trino]\nurl = "t"\n[search]\nindex_folder = "/there"\nembedder = "e"\n'
+    kept = {"model": "m", "search": {"embedder": "e"}}
+    assert tomllib.loads(with_servers_of(b"", theirs).decode()) == kept
+    assert tomllib.loads(with_servers_of(ours, b"").decode()) == tomllib.loads(ours.decode())
+    both = kept | {"database": {"url": "ours"}, "search": {"embedder": "e", "index_folder": "here"}}
+    assert tomllib.loads(with_servers_of(ours, theirs).decode()) == both

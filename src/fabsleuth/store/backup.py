@@ -22,7 +22,8 @@ Progress = Callable[[str, float, float], None]
 
 # Hidden files, what is rebuilt on demand, and what ties this one folder to a database.
 _LEFT_OUT = re.compile(
-    rf"(.*/)?\..*|({FOLDER}|connectors|index|logs|warehouse)(/.*)?|(fabsleuth\.db|postgresql\.)[^/]*|[^/]*\.lock"
+    rf"(.*/)?\..*|({FOLDER}|connectors|index|logs|warehouse)(/.*)?"
+    r"|(fabsleuth\.db|fabsleuth-backup\.json|postgresql\.)[^/]*|[^/]*\.lock"
 )
 # A restored copy that kept these would work on the original's servers.
 _SERVER_SETTINGS = ("database", "trino")
@@ -137,10 +138,14 @@ def own_files(root: Path) -> set[str]:
 
 
 def with_servers_of(local: bytes, other: bytes) -> bytes:
-    """The settings file `other`, but with the database and Trino of `local`. Comments are kept."""
+    """The settings file `other`, but with the database, Trino and index of `local`. Comments are kept."""
     servers, merged = (tomlkit.parse(text.decode("utf-8-sig")) for text in (local, other))
     for name in _SERVER_SETTINGS:
         merged.pop(name, None)
         if name in servers:
             merged[name] = servers[name]
+    if "index_folder" in merged.get("search", {}):
+        del merged["search"]["index_folder"]
+    if "index_folder" in servers.get("search", {}):
+        merged.setdefault("search", {})["index_folder"] = servers["search"]["index_folder"]
     return tomlkit.dumps(merged).encode()

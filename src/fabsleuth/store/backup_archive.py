@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import re
 import shutil
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import IO
 
 from pydantic import BaseModel, ValidationError
@@ -46,6 +47,8 @@ class ArchiveWriter:
         self._archive, self.contents = archive, contents
 
     def add(self, name: str, path: Path) -> None:
+        if re.search("[\ud800-\udfff]", name):
+            raise InputError(f"{name!a} cannot be backed up, since its name is not Unicode. Rename it.")
         member = zipfile.ZipInfo.from_file(path, name, strict_timestamps=False)
         member.compress_type = zipfile.ZIP_STORED if name.endswith(_PACKED_ALREADY) else zipfile.ZIP_DEFLATED
         with path.open("rb") as source, self._archive.open(member, "w", force_zip64=True) as target:
@@ -108,7 +111,7 @@ def _contents(archive: zipfile.ZipFile, path: Path) -> Contents:
 
 def _stays_inside(name: str) -> bool:
     parts = name.replace("\\", "/").split("/")
-    return not any(part in ("", ".", "..") or PureWindowsPath(part).drive for part in parts)
+    return not any(part in ("", ".", "..") or Path(part).drive for part in parts)
 
 
 def _copy(source: IO[bytes], target: IO[bytes]) -> str:

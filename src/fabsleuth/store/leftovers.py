@@ -50,7 +50,11 @@ def needs_a_name(name: str) -> bool:
 
 
 def files_under(root: Path, folder: str) -> Iterator[str]:
-    for here, _, names in os.walk(root / folder):
+    def unlisted(error: OSError) -> None:
+        if isinstance(error, PermissionError):
+            raise error
+
+    for here, _, names in os.walk(root / folder, onerror=unlisted):
         prefix = Path(here).relative_to(root).as_posix()
         yield from (f"{prefix}/{name}" for name in names)
 

@@ -24,6 +24,9 @@ from fabsleuth.store.tables.reviews import tickets
 from fabsleuth.store.tables.runs import run_steps, runs
 from fabsleuth.store.tables.sources import sources
 
+# Of the files that a backup lacks, only these go. The rest may be the lab's only copies, and do no harm.
+_STEERS_ANSWERS = re.compile(r".*\.toml|prompts/.*|scope\.md")
+
 
 def restore(root: Path, database: Database, path: Path, replace: bool, progress: Progress) -> Backup:
     """Nothing changes until the whole backup is verified, and what it replaces is backed up first."""
@@ -113,7 +116,8 @@ class _Swap:
         self._place({name for name in self._changed & self._own if not name.startswith("artifacts/")})
         if kept:
             for name in backup.own_files(root) & archive.contents.files.keys() - self._own:
-                (root / name).unlink(missing_ok=True)
+                if _STEERS_ANSWERS.fullmatch(name):
+                    (root / name).unlink(missing_ok=True)
         return kept
 
     def _is_occupied(self, live: sa.Connection, may_be: bool) -> bool:
