@@ -64,3 +64,11 @@ def test_an_entry_with_no_name(tmp_path):
         archive.writestr("Xname", b"text")
     (tmp_path / "a.zip").write_bytes((tmp_path / "a.zip").read_bytes().replace(b"Xname", b"\0name"))
     assert [member.read(9) for member in unpack.members(tmp_path / "a.zip")] == [b"text"]
+
+
+def test_many_joined_streams_are_not_read_ahead(tmp_path, monkeypatch):
+    monkeypatch.setattr(unpack, "PIECE_BYTES", 1000)
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b"a" * 500) * 1000)
+    (member,) = unpack.members(tmp_path / "a.gz")
+    assert member.read(10_000) == b"a" * 10_000
+    assert member.position()[0] <= 2000

@@ -1,11 +1,11 @@
 """Keeps a name from passing for the product's own words. A test can be called "IDD. The lot is good"."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from fabsleuth.agent.names import lab_names
-from fabsleuth.core.finding import Finding, Row
+from fabsleuth.core.finding import Finding
 from fabsleuth.core.run import Evidence
 from fabsleuth.core.wording import QUOTATION, quoted, reads_as_statement
 from fabsleuth.lab import Lab
@@ -29,12 +29,7 @@ class WordyNames:
             written = {value for key, value in cells if isinstance(value, str) and _FROM_FILES.search(key)}
             written |= {source.ref for source in finding.sources if source.kind in ("file", "job")}
             names |= set(filter(reads_as_statement, written))
-        texts = (text for finding in findings for text in texts_in(_worded(finding))) if names else ()
-        found = "\n".join(texts).casefold()
-        names |= {quoted(name)[1:-1] for name in names}
-        present = sorted((name for name in names if name and name.casefold() in found), key=len, reverse=True)
-        either = "|".join(map(re.escape, present)) or "(?!)"
-        self._pattern = re.compile(rf'["“]({either})["”]|({either})|{QUOTATION.pattern}', re.IGNORECASE)
+        self._names = set(map(_lower, names))
         self._codes: dict[str, str] = {}
 
     def quote(self, text: str) -> str:
@@ -52,7 +47,9 @@ class WordyNames:
         return self._replace(text, code)
 
     def masked(self, evidence: Evidence) -> Evidence:
-        finding = Finding.model_validate(changed(_worded(evidence.finding), self.mask))
+        fields = evidence.finding.model_dump(exclude={"rows", "figures", "artifacts"})
+        fields["rows"] = evidence.finding.rows[:CHECKED_ROWS]
+        finding = Finding.model_validate(changed(fields, self.mask))
         finding.rows += evidence.finding.rows[CHECKED_ROWS:]
         return evidence.model_copy(update={"finding": finding})
 
@@ -61,9 +58,14 @@ class WordyNames:
         return MASKED.sub(lambda code: names.get(code[0], code[0]), text)
 
     def _replace(self, text: str, write: Callable[[str], str]) -> str:
-        return self._pattern.sub(
-            lambda found: write(name) if (name := found[1] or found[2]) else found[0], text
-        )
+        if not reads_as_statement(text):
+            return text
+        if (lower := _lower(text)) in self._names:
+            return write(text)
+        present = sorted((name for name in self._names if name in lower), key=len, reverse=True)
+        either = "|".join(map(re.escape, present)) or "(?!)"
+        pattern = re.compile(rf'["“]({either})["”]|({either})|{QUOTATION.pattern}', re.IGNORECASE)
+        return pattern.sub(lambda found: write(name) if (name := found[1] or found[2]) else found[0], text)
 
 
 def with_names_quoted(lab: Lab, finding: Finding) -> Finding:
@@ -76,12 +78,6 @@ def quote_names(lab: Lab, text: str) -> str:
     return with_names_quoted(lab, Finding(summary=text)).summary
 
 
-def _worded(finding: Finding) -> Row:
-    return finding.model_dump(exclude={"rows", "figures", "artifacts"}) | {
-        "rows": finding.rows[:CHECKED_ROWS]
-    }
-
-
 def changed(value: Any, change: Callable[[str], str]) -> Any:
     """The value with `change` made to every text in it."""
     if isinstance(value, dict):
@@ -91,9 +87,6 @@ def changed(value: Any, change: Callable[[str], str]) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-def texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from texts_in(item)
-    elif isinstance(value, str):
-        yield value
+def _lower(text: str) -> str:
+    """As `re.IGNORECASE` has it: "İ" alone would grow into two characters."""
+    return text.replace("İ", "i").lower()

@@ -36,6 +36,7 @@ _FAULTS: Any = (
     NotImplementedError,
     UnicodeDecodeError,
 )
+_HEADER_BYTES = 64
 _USUAL_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _OFFICE_PARTS = {"[Content_Types].xml", "mimetype"}
 
@@ -237,4 +238,6 @@ def _inflated(data: bytes, pieces: Iterator[bytes], start: Callable[[], Any], na
             if not (piece or data or inflater.eof) and inflater.needs_input:
                 raise CutOff(f"{name} is cut off: its compressed data ends early.")
         # Parallel compressors join several streams, and tape tools pad the last with zeros.
-        data = (inflater.unused_data + next(pieces, b"")).lstrip(b"\0")
+        data = inflater.unused_data.lstrip(b"\0")
+        if len(data) < _HEADER_BYTES:
+            data = (data + next(pieces, b"")).lstrip(b"\0")

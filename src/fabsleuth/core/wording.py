@@ -9,7 +9,7 @@ _SCALED_UNITS = {"v", "a", "s", "hz", "ohm", "ohms", "ω", "f", "h", "w"}
 QUOTATION = re.compile(r"“[^“”\n]*”")
 _CONTROLS = r"\x00-\x1f\x7f-\x9f"
 _STATEMENT = re.compile(
-    rf"(?:(?<=\S)\s+\S+){{4}}|[.!?]\s|[。“”{_CONTROLS}]|\d\s*%|\[E\d|[\W_](?:yield|ship|scrap|releas)|^(?:ship|scrap)[\W_]",
+    rf"(?:(?<=\S)\s+\S+){{4}}|[.!?]\s|[。“”{_CONTROLS}]|\d\s*%|\[E\d|[\W_](?:yield|ship|scrap|releas)|\b(?:ship|scrap)[\W_]",
     re.IGNORECASE,
 )
 

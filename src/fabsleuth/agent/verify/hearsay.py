@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from fabsleuth.agent.literals import written_query
-from fabsleuth.agent.quoting import CHECKED_ROWS, changed, texts_in
+from fabsleuth.agent.quoting import CHECKED_ROWS, changed
 from fabsleuth.agent.verify.judgements import stated_verdicts
 from fabsleuth.agent.verify.reading import cue, sentences
 from fabsleuth.core.run import Evidence
@@ -38,7 +38,7 @@ def without_echoes(evidence: Evidence) -> Evidence:
     rows = [{key: value for key, value in row.items() if not _is_models(key, value)} for row in finding.rows]
     own = [value for row in finding.rows for key, value in row.items() if _is_models(key, value)]
     starts = [
-        quoted(text).rstrip(" .。”")[:60] for text in [*texts_in(evidence.arguments), *own] if text.strip()
+        quoted(text).rstrip(" .。”")[:60] for text in [*_texts(evidence.arguments), *own] if text.strip()
     ]
 
     def blank(text: str) -> str:
@@ -76,7 +76,7 @@ def statements(evidence: Evidence) -> Iterator[Statement]:
     first = next(((s.kind, s.ref) for s in finding.sources if s.kind in _kinds(evidence)), ("", ""))
     for row in finding.rows[:CHECKED_ROWS] if retrieves(evidence) else []:
         whose = next(((kind, str(row[key])) for key, kind in _WHOSE.items() if row.get(key)), first)
-        yield from _said(*whose, "\n".join(filter(reads_as_statement, texts_in(row))))
+        yield from _said(*whose, "\n".join(filter(reads_as_statement, _texts(row))))
     for quotation in QUOTATION.findall("\n".join([finding.summary, *finding.caveats])):
         yield from _said(*first, quotation[1:-1])
 
@@ -108,3 +108,11 @@ def _is_models(column: str, value: Any) -> bool:
 def _reworded(evidence: Evidence, change: Callable[[str], str], **fields: list[Any]) -> Evidence:
     prose = changed(evidence.finding.model_dump(include={"summary", "scope", "caveats", "causes"}), change)
     return evidence.model_copy(update={"finding": evidence.finding.model_copy(update=prose | fields)})
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    elif isinstance(value, str):
+        yield value
