@@ -101,6 +101,19 @@ class Method(Named):
     available: bool = True
 
 
+class Purpose(Entry):
+    """What `methods` are used to show, the best first.
+
+    A `defect` is something to find, and a `question` something to learn about it. A `trait`, such as
+    "with a laser", only favours methods that already fit.
+    """
+
+    label: str
+    kind: Literal["defect", "question", "trait"] = "defect"
+    phrases: list[str] = Field(min_length=1)
+    methods: list[str] = Field(min_length=1)
+
+
 class Hazard(Entry):
     """A harm that depends on what the failure may be. `instead` is the method to use in its place."""
 

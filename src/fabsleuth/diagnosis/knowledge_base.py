@@ -12,14 +12,15 @@ from pydantic import TypeAdapter, ValidationError
 from fabsleuth.core.errors import InputError
 from fabsleuth.core.tool import describe_invalid
 from fabsleuth.core.wording import unknown
-from fabsleuth.diagnosis.entries import Entry, Family, Hazard, Mechanism, Method, Sign, Term
+from fabsleuth.diagnosis.entries import Entry, Family, Hazard, Mechanism, Method, Purpose, Sign, Term
 from fabsleuth.diagnosis.phrases import Language, Phrasebook, as_phrase, denied, longest
 
 FOLDER = "diagnosis"
 _DATA = Path(__file__).parent / "data"
-_TABLES = ("signs", "families", "mechanisms", "methods", "hazards", "terms")
+_TABLES = ("signs", "families", "mechanisms", "methods", "purposes", "hazards", "terms")
 _METHOD_CUES = ("planned", "undone", "warnings", "first", "sealed", "results", "objects", "other_objects")
-_CUES = (*_METHOD_CUES, "opinions", "idioms")
+_CHOICE_CUES = ("untouched", "exposed", "seeking", "harmless", "destructive", "cheap")
+_CUES = (*_METHOD_CUES, *_CHOICE_CUES, "opinions", "idioms")
 _WORD_LISTS = ("literal", "fillers", *_CUES)
 _WORDS = TypeAdapter(dict[str, list[str]])
 
@@ -38,6 +39,7 @@ class KnowledgeBase:
         self.signs = self._entries("signs", Sign)
         self.families = self._entries("families", Family)
         self.methods = self._entries("methods", Method)
+        self.purposes = self._entries("purposes", Purpose)
         self.hazards = self._entries("hazards", Hazard)
         self.mechanisms = self._entries("mechanisms", Mechanism)
         self.terms = self._entries("terms", Term)
@@ -58,6 +60,9 @@ class KnowledgeBase:
             self.method_phrases = Phrasebook(self.language, methods)
             self.act_phrases = Phrasebook(self.language, {m.id: m.acts for m in self.methods.values()})
             self.term_phrases = Phrasebook(self.language, {t.id: t.phrases for t in self.terms.values()})
+            self.purpose_phrases = Phrasebook(
+                self.language, {p.id: p.phrases for p in self.purposes.values()}
+            )
             cues = {name: self._lists[name] for name in _CUES}
             self.cues = Phrasebook(self.language, cues | {"ok": ["@ok"]})
         except ValueError as error:
@@ -149,6 +154,7 @@ class KnowledgeBase:
             ("mechanisms", self.mechanisms, "method", self.methods, "confirm"),
             ("methods", self.methods, "method", self.methods, "after counts_as"),
             ("methods", self.methods, "sign", self.signs, "only_for not_for"),
+            ("purposes", self.purposes, "method", self.methods, "methods"),
             ("hazards", self.hazards, "method", self.methods, "methods until instead"),
             ("hazards", self.hazards, "mechanism", self.mechanisms, "mechanisms"),
             ("hazards", self.hazards, "sign", self.signs, "signs"),

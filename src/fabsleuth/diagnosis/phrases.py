@@ -27,7 +27,7 @@ _PAUSE = re.compile(r"[,()]| [-–—] ")
 _PAUSE_DISTANCE = 2
 _NEXT, _NEAR, _FAR = 2, 3, 10
 # Shorter words are too often one letter away from another real word.
-_SHORTEST_MISSPELT = 7
+_SHORTEST_MISSPELT = 6
 
 Places = tuple[int, ...]
 
@@ -116,6 +116,7 @@ class Language:
             known
             for known in self._stems
             if known[:2] == word[:2]
+            and (len(word) > _SHORTEST_MISSPELT or (len(known) > len(word) and known[-1] == word[-1]))
             and (len(known) != len(word) or len(word) > 8 or sorted(known) == sorted(word))
         ]
         nearest = process.extractOne(word, spellings, scorer=OSA.distance, score_cutoff=1)

@@ -29,24 +29,38 @@ _SEEING_IN = (*_USUAL_START, "ct", "irmicro")
 
 @dataclass
 class PlannedStep:
-    """`bits` is what the step is expected to tell. `needed_by` are the steps that wait for it."""
+    """`bits` is what the step is expected to tell. `needed_by` are the steps that wait for it.
+
+    `shows` is what the user asked to find, if this step finds it.
+    """
 
     method: Method
     tests: list[Mechanism] = field(default_factory=list)
     bits: float = 0.0
+    shows: str = ""
     after: list[Method] = field(default_factory=list)
     needed_by: list[Method] = field(default_factory=list)
 
 
-def plan(guard: Guard, hypotheses: Sequence[Hypothesis]) -> list[PlannedStep]:
-    """The steps in the order to do them. The first one never harms the sample."""
+def plan(guard: Guard, hypotheses: Sequence[Hypothesis], sought: Method | None = None) -> list[PlannedStep]:
+    """The steps in the order to do them. The first one never harms the sample.
+
+    Args:
+        sought: A method that was asked for, which comes as early as is safe.
+    """
     leading = hypotheses[:_CONSIDERED]
     steps: dict[str, PlannedStep] = {}
     chosen = _choose(guard, leading)
+    if sought:
+        chosen = [sought, *(method for method in chosen if method is not sought)]
     for method in chosen:
         _add(guard, method, steps, ())
     ordered = _order(guard, steps, chosen)
-    if not ordered or ordered[0].method.harm != "none":
+    if sought:
+        path = [*lead_up(guard, sought), sought]
+        if all(method.harm == "none" for method in path):
+            ordered.sort(key=lambda step: step.method not in path)
+    if not ordered or ordered[0].method.harm != "none" or (guard.sample.said_untouched and not guard.exposed):
         record = guard.base.methods[_RECORD_INSIDE if guard.opened else _RECORD]
         ordered = [step for step in ordered if step.method is not record]
         ordered.insert(0, PlannedStep(record, needed_by=[step.method for step in ordered[:1]]))
@@ -55,6 +69,15 @@ def plan(guard: Guard, hypotheses: Sequence[Hypothesis]) -> list[PlannedStep]:
         step.tests = [m for m in guard.plausible if step.method.id in m.confirm]
         step.bits = information(beliefs, _shows(step.method, leading))
     return ordered
+
+
+def lead_up(guard: Guard, method: Method) -> list[Method]:
+    """All that must be done before a method, in order."""
+    steps: dict[str, PlannedStep] = {}
+    if guard.sample.said_untouched and not guard.exposed:
+        _add(guard, guard.base.methods[_RECORD], steps, ())
+    last = _add(guard, method, steps, ())
+    return [step.method for step in _order(guard, steps, [method]) if step.method is not last]
 
 
 def information(beliefs: Mapping[str, float], shows: Mapping[str, float]) -> float:
@@ -150,8 +173,7 @@ def _add(guard: Guard, method: Method, steps: dict[str, PlannedStep], waiting: t
 def _access(guard: Guard, method: Method, steps: Mapping[str, PlannedStep]) -> list[Method]:
     """What must be removed before the method can see its site."""
     methods = guard.base.methods
-    delayered = any(key in (_DELAYER, "fib") or methods[key].access == "layers" for key in guard.sample.done)
-    if method.access == "layers" and not delayered:
+    if method.access == "layers" and not guard.delayered:
         return [methods[_DELAYER]]
     if not guard.closed():
         return []

@@ -7,6 +7,7 @@ from fabsleuth.core.errors import CannotAnswer
 from fabsleuth.core.finding import Figure, Finding, Row, Source
 from fabsleuth.core.wording import as_name, count, listing, percent
 from fabsleuth.diagnosis.case import Case
+from fabsleuth.diagnosis.choosing import sought
 from fabsleuth.diagnosis.entries import Entry, Method, in_sentence, names
 from fabsleuth.diagnosis.planning import PlannedStep, plan
 from fabsleuth.diagnosis.ranking import Hypothesis
@@ -124,17 +125,22 @@ def _as_read(case: Case) -> str:
 
 def next_steps(case: Case) -> Finding:
     guard = case.guard
-    steps = plan(guard, case.hypotheses)
+    choice = sought(case)
+    steps = plan(guard, case.hypotheses, choice.method if choice else None)
+    for step in steps:
+        step.shows = choice.shows if choice and step.method is choice.method else ""
     first, *rest = steps
     then = f" Then: {names(step.method for step in rest[:2])}." if rest else ""
-    paragraphs = [f"Start with {in_sentence(first.method.name)}, {_purpose(case, first)}.{then}"]
+    if later := next((step for step in rest if step.shows), None):
+        then += f" The step that shows {later.shows} is {in_sentence(later.method.name)}."
+    start = f"Start with {in_sentence(first.method.name)}, {_purpose(case, first)}.{then}"
     warnings = [found for key in guard.sample.proposed if (found := guard.objection(case.base.methods[key]))]
-    paragraphs = [*warnings[:1], *paragraphs, *warnings[1:]]
+    paragraphs = [" ".join([*warnings[:1], start]), *warnings[1:]]
     paragraphs.append("\n".join(_step(case, number, step) for number, step in enumerate(steps, 1)))
     if cautions := _cautions(case, steps):
         paragraphs.append(" ".join(cautions))
     caveats = [MODEL_WRITTEN]
-    if not case.hypotheses:
+    if not (case.hypotheses or choice):
         caveats.insert(
             0, "The findings point to no mechanism yet, so this is the usual non-destructive start."
         )
@@ -160,6 +166,8 @@ def _state(guard: Guard) -> str:
 
 
 def _purpose(case: Case, step: PlannedStep) -> str:
+    if step.shows:
+        return f"to show {step.shows}"
     if artefacts := [m for m in step.tests if case.base.families[m.family].artefact]:
         return f"to check for {names(artefacts[:1])} before suspecting the part"
     if step.tests:

@@ -43,7 +43,8 @@ class Guard:
         )
         die_imaged = "die_level" in self._signs and any(method.access == "surface" for method in done)
         described = any(base.signs[sign].inside for sign in self._signs)
-        self.seen_inside = not sample.said_sealed and (described or die_imaged)
+        self.seen_inside = not sample.said_sealed and (described or die_imaged or sample.said_exposed)
+        self.delayered = any(m.id in ("delayer", "fib") or m.access == "layers" for m in done)
         self._examined = any((m.uses_sample and m.access != "outside") or m.id in _IMAGING for m in done)
         viewed = any(m.access == "surface" or (m.harm == "destroys" and m.access != "opens") for m in done)
         self.located = any(m.locates for m in done) or ((self.seen_inside or self.opened) and viewed)
@@ -53,12 +54,14 @@ class Guard:
             and _PACKAGED.isdisjoint(self._signs)
             and not sample.said_sealed
         )
+        self.exposed = self.opened or self.seen_inside or self.bare or self.cut
 
     def closed(self, done: Collection[str] = ()) -> bool:
         """Whether the suspected site is still hidden in a package, if those in `done` are done too."""
-        exposed = self.opened or self.seen_inside or self.bare or self.cut
         return (
-            self.buried and not exposed and not any(self.base.methods[key].access == "opens" for key in done)
+            self.buried
+            and not self.exposed
+            and not any(self.base.methods[key].access == "opens" for key in done)
         )
 
     def hazards(self, method: Method) -> list[Hazard]:

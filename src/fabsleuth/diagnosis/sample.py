@@ -21,11 +21,13 @@ _PASSIVE_ORDER = re.compile(r"\b(?:should|must|(?:needs?|has|have|ought) to) (?:
 
 @dataclass(frozen=True)
 class Sample:
-    """Methods by id. `said_sealed` if the text says that the package has not been opened."""
+    """Methods by id. The text may say that the package is unopened, the site in view, or nothing done yet."""
 
     done: tuple[str, ...] = ()
     proposed: tuple[str, ...] = ()
     said_sealed: bool = False
+    said_exposed: bool = False
+    said_untouched: bool = False
 
 
 def read_sample(base: KnowledgeBase, reading: Reading, recorded: Iterable[str] = ()) -> Sample:
@@ -48,7 +50,9 @@ def read_sample(base: KnowledgeBase, reading: Reading, recorded: Iterable[str] =
     if sealed:
         done = [key for key in done if base.methods[key].access in ("outside", "unopened", "surface")]
     done += [method.id for text in recorded for method in base.methods_in(text)]
-    return Sample(tuple(dict.fromkeys(done)), tuple(dict.fromkeys(proposed)), sealed)
+    exposed = not sealed and any(cue.key == "exposed" and not denied(words, cue) for cue in cues)
+    untouched = not done and any(cue.key == "untouched" for cue in cues)
+    return Sample(tuple(dict.fromkeys(done)), tuple(dict.fromkeys(proposed)), sealed, exposed, untouched)
 
 
 def recommended(base: KnowledgeBase, text: str) -> list[str]:

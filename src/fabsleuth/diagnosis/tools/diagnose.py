@@ -42,6 +42,19 @@ def next_steps(lab: Lab, findings: str = "", job: str | None = None) -> Finding:
 
 
 @tool()
+def choose_method(lab: Lab, query: str) -> Finding:
+    """Name the analysis method that finds, shows or measures something, and what must come before it.
+
+    Args:
+        query: What is to be found, with any conditions: the sample's state, what was tried, non-destructive.
+    """
+    from fabsleuth.diagnosis.advice import method_advice
+    from fabsleuth.diagnosis.case import open_case
+
+    return method_advice(open_case(lab, query, None))
+
+
+@tool()
 def sign_off(lab: Lab, method: str, findings: str = "", job: str | None = None) -> Finding:
     """Ask a person to approve a destructive step on a sample, and report the decision.
 
