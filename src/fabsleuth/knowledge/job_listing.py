@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
+from fabsleuth.core.finding import Row
 from fabsleuth.knowledge.entries import Numbers, job_entry
 from fabsleuth.knowledge.ids import id_key
 from fabsleuth.knowledge.jobs import read_jobs
@@ -75,7 +76,8 @@ def _list_all(lab: Lab, keys: Sequence[str]) -> tuple[list[tuple[int, int]], lis
 
 def _list(connection: sa.Connection, keys: Sequence[str]) -> list[int]:
     merged = read_jobs(connection, keys)
-    rows, lots = [], []
+    rows: list[Row] = []
+    lots = []
     for key, records, last_record in connection.execute(_tally().where(job_records.c.job.in_(keys))):
         job = merged[key]
         listed = {"job": key, "entry": job_entry(job).number, "records": records, "last_record": last_record}

@@ -184,7 +184,7 @@ class Paired:
             return None
         return self.final_tests[final_column] | {
             "units": len(both),
-            "rho": float(np.corrcoef(rank_of(both).T)[0, 1]),
+            "rho": float(np.corrcoef(rank_of(both[:, 0]), rank_of(both[:, 1]))[0, 1]),
             "sort_median": float(np.median(both[:, 0])),
             "final_median": float(np.median(both[:, 1])),
             "median_shift": float(np.median(both[:, 1] - both[:, 0])),
