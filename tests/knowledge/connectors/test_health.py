@@ -5,6 +5,8 @@ from fabsleuth.knowledge.connectors.health import check_all
 from tests.knowledge.connectors.systems import Answer, call, configure, confluence, page
 from tests.standin import ModelServer, Status
 
+SOUND = {"workspace": "ok", "database": "ok", "work": "ok"}
+
 
 def doctor(lab, capsys):
     code = run(["doctor", "--workspace", str(lab.root), "--json"])
@@ -33,12 +35,12 @@ def test_a_check_ends_an_outage(lab, system):
 
 
 def test_doctor_fails_only_for_what_is_configured_and_dead(lab, system, capsys, monkeypatch):
-    assert doctor(lab, capsys) == (0, {"workspace": "ok", "model": "off", "embedder": "off"})
+    assert doctor(lab, capsys) == (0, {**SOUND, "model": "off", "embedder": "off"})
     (lab.root / "fabsleuth.toml").write_text(f'[connectors.job_system]\nurl = "{system(Answer(401)).url}"')
     monkeypatch.setenv("FABSLEUTH_SEARCH__EMBEDDER", str(lab.root))
     with ModelServer("Yes", Status(401)) as model:
         monkeypatch.setenv("FABSLEUTH_MODEL", "openai:standin")
         monkeypatch.setenv("FABSLEUTH_MODEL_URL", model.url)
-        states = {"workspace": "ok", "model": "ok", "embedder": "failed", "job system": "failed"}
+        states = {**SOUND, "model": "ok", "embedder": "failed", "job system": "failed"}
         assert doctor(lab, capsys) == (1, states)
         assert doctor(lab, capsys) == (1, states | {"model": "failed"})
