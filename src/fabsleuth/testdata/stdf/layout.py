@@ -107,6 +107,11 @@ class Arrays:
             runs[:tests, :sites] = self.runs
             self.runs = runs
 
+    def waiting(self) -> int:
+        """How many results belong to parts whose fate is not yet known."""
+        undecided = (self.fates == OPEN) | (self.fates == DOUBTED)
+        return int(np.count_nonzero(undecided[self.integers[0, : self.state["rows"]]]))
+
     def take_results(self) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
         """Remove and return the results of closed parts. An open part's wait, as it may never close."""
         rows = int(self.state["rows"])

@@ -28,8 +28,6 @@ MOST_GAPS = 10_000
 DISK_BLOCK_BYTES = 512
 
 _TEXT_BATCH = 50_000
-# Looking for a record's twins reads a megabyte, so later gaps just cost the parts in test.
-_GAPS_STUDIED = 200
 _KINDS = {PTR & 0xFF: "parametric", MPR & 0xFF: "multi", FTR & 0xFF: "functional"}
 _TSR_KINDS = {"P": "parametric", "M": "multi", "F": "functional"}
 
@@ -139,9 +137,9 @@ class _Reader:
             )
         self.arrays.grow()
         if self.state["rows"] + records.LONGEST_RECORD >= self.arrays.integers.shape[1]:
-            self._write_results()
-            if self.state["rows"] > MOST_WAITING_RESULTS:
+            if self.state["rows"] > MOST_WAITING_RESULTS and self.arrays.waiting() > MOST_WAITING_RESULTS:
                 raise InputError(f"{name} has over {MOST_WAITING_RESULTS:,} results that no PRR closes.")
+            self._write_results()
 
     def _register_tests(self) -> None:
         known = len(self.test_ids)
@@ -248,7 +246,7 @@ class _Reader:
         between = gap.zeros and not gap.at_end
         if (gap.zeros and record[-1]) or (between and gap.size % DISK_BLOCK_BYTES == 0):
             return ["padded"]
-        twins = {} if gap.at_end or self.judged > _GAPS_STUDIED else self.stream.twins(record, resume)
+        twins = {} if gap.at_end else self.stream.twins(record, resume)
         ending = record[4:] if code == PIR else records.constant_end(record, self.order)
         if not (
             self.headers.closed

@@ -20,6 +20,8 @@ from fabsleuth.testdata.stdf.records import (
 # This many plausible headers in a row do not come by chance.
 CHAIN = 4
 _LONG_RECORD = 300
+# What the search for twins may take in one file, in records looked at. Later gaps cost the parts in test.
+_TWIN_EFFORT, _EFFORT_A_SEARCH = 300_000, 200
 _LOOKAHEAD = (CHAIN + 1) * (HEADER_BYTES + LONGEST_RECORD)
 _KNOWN_TYPE = re.compile(b"(?=%s)" % b"|".join(re.escape(code.to_bytes(2)) for code in LENGTHS))
 
@@ -44,6 +46,7 @@ class Stream:
         self.cut_off = False
         self.content = Fingerprint()
         self._pieces = pieces
+        self._effort = 0
         self._order = order
         self._thread = ThreadPoolExecutor(1)
         self._next: Future[bytes] | None = None
@@ -128,9 +131,13 @@ class Stream:
 
     def twins(self, record: bytes, following: int) -> dict[int, bytes]:
         """Such records elsewhere, by their place, that come straight before one like that at `following`."""
+        self._effort += _EFFORT_A_SEARCH
+        if self._effort > _TWIN_EFFORT:
+            return {}
         after = self._record(following)
         pairs = {}
         for match in re.compile(re.escape(subject(record))).finditer(self.data, 2):
+            self._effort += 1
             twin = self._record(at := match.start() - 2)
             if self.data.startswith(subject(after), at + len(twin) + 2):
                 pairs[at] = twin, self._record(at + len(twin))
