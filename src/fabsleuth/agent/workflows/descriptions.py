@@ -22,7 +22,10 @@ def as_description(workflow: Workflow, text: str, linked: Linked) -> tuple[str, 
     }
 
     # What was done to the sample decides which steps are safe, so a plan never goes without it.
-    goes_on = "goes_on" in linked.hints or workflow.first_tool(linked.stated) == "next_steps"
+    goes_on = "goes_on" in linked.hints or workflow.first_tool(linked.stated) in (
+        "next_steps",
+        "choose_method",
+    )
     earlier = linked.described if goes_on else ""
     if workflow.intent == "similar_jobs" and not linked.is_narrative:
         for words in linked.hints.get("filters", []):
