@@ -131,3 +131,14 @@ def test_names():
         None,
         None,
     ]
+
+
+def test_a_stages_results_come_from_its_own_files(loaded):
+    selection = select(loaded, Scope())
+    [final] = selection.rows("SELECT product, stage FROM parts WHERE lot = 'F9'")
+    ids = [test["test_id"] for test in selection.find_tests(11)]
+    counts = [
+        selection.rows(f"SELECT count(*) AS n FROM {selection.results_at(**final, tests=tests)}")[0]["n"]
+        for tests in ((), ids)
+    ]
+    assert counts == ([10, 10] if selection.trino else [3, 1])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -100,6 +100,10 @@ class Cohort:
     def arrays(self, sql: str, **params: Any) -> dict[str, NDArray[Any]]:
         return self.selection.arrays(self._whole(sql), **self._params(), **params)
 
+    def results(self, tests: Collection[int] = ()) -> str:
+        """The name of a table that has these tests' results, and is quicker to read than all of them."""
+        return self.selection.results_at(self.product, self.stage, tests)
+
     def _params(self) -> Row:
         return self.columns | {"rescreened": list(self.rescreened_lots)}
 
@@ -108,6 +112,8 @@ class Cohort:
         if self.rescreened_lots and not self.first_pass:
             counted += " AND (passed OR NOT is_first OR NOT contains($rescreened, coalesce(lot, '')))"
         only = "AND stage = $stage" * bool(self.stage) + " AND passed IS NOT NULL" * self.only_judged
+        if re.search(r"(FROM|JOIN) results\b", sql) and (own := self.results()) != "results":
+            sql = with_tables(f"results AS NOT MATERIALIZED (SELECT * FROM {own})", sql)
         return with_tables(
             f"""cohort AS NOT MATERIALIZED (
                     SELECT * FROM {self.table} WHERE product IS NOT DISTINCT FROM $product {only}),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fabsleuth.testdata.selection import Selection
 
 _MOST_MATCHES = 6
+_ONE_PIN = "AND CAST(r.pin AS VARCHAR) = $pin"
 
 # Limits that change between files are a new revision's, so the latest are the ones to judge by. Limits
 # that change inside a file belong to each part, so each reading is judged by its distance to its own.
@@ -83,14 +84,16 @@ class Measured:
 
     def _whole(self, sql: str) -> str:
         one_pin = "AND lower(CAST(r.pin AS VARCHAR)) = lower($pin)" if self.pin else ""
-        return with_tables(_readings(f"AND r.test_id = $test {one_pin}"), sql)
+        return with_tables(_readings(self.cohort, [self.test["test_id"]], one_pin), sql)
 
 
-def _readings(condition: str = "") -> str:
+def _readings(cohort: Cohort, tests: Collection[int], condition: str) -> str:
+    condition += f" AND r.test_id IN ({id_list(tests)})" if tests else ""
     return f"""readings AS NOT MATERIALIZED (
         SELECT p.*, r.test_id, r.pin, r.occurrence, CAST(r.value AS DOUBLE) AS value,
                CAST(r.low AS DOUBLE) AS low, CAST(r.high AS DOUBLE) AS high, r.passed AS ok
-        FROM results r JOIN counted p ON p.part_id = r.part_id WHERE r.value IS NOT NULL {condition})"""
+        FROM {cohort.results(tests)} r JOIN counted p ON p.part_id = r.part_id
+        WHERE r.value IS NOT NULL {condition})"""
 
 
 def find_measured(
@@ -100,7 +103,7 @@ def find_measured(
     tests = {test["test_id"]: test for test in cohort.selection.find_tests(text)}
     found = cohort.rows(f"""
         SELECT test_id, array_agg(DISTINCT CAST(pin AS VARCHAR)) FILTER (WHERE pin IS NOT NULL) AS pins
-        FROM results r JOIN counted p ON p.part_id = r.part_id
+        FROM {cohort.results(tests)} r JOIN counted p ON p.part_id = r.part_id
         WHERE test_id IN ({id_list(tests)}) AND value IS NOT NULL GROUP BY test_id ORDER BY test_id
     """)
     measured = [Measured(cohort, tests[row["test_id"]], len(row["pins"] or ())) for row in found]
@@ -165,10 +168,8 @@ def statistics(
     pins = "pin" if per_pin else "NULL"
     select, group = (f", {keys.select}", f", {keys.group}") if by else ("", "")
     quantiles = ", quantile_cont(value, [0.01, 0.25, 0.5, 0.75, 0.99]) AS quantiles" if tests else ""
-    only = f"AND r.test_id IN ({id_list(tests)})" if tests else ""
-    only += " AND CAST(r.pin AS VARCHAR) = $pin" if pin else ""
     rows = cohort.rows(
-        f"""WITH {_readings(only)}
+        f"""WITH {_readings(cohort, tests or (), _ONE_PIN if pin else "")}
             SELECT {TEST_COLUMNS}, t.unit, s.* FROM (
                 SELECT test_id, {pins} AS pin {select}, {_MOMENTS} {quantiles}
                        {", min(tested_at) AS tested_at" if by else ""}
@@ -196,9 +197,8 @@ def _current_limits(
     cohort: Cohort, tests: set[int], keys: Keys, pins: str, pin: str | None
 ) -> dict[tuple[Any, ...], Row]:
     select, group = (f", {keys.select}", f", {keys.group}") if keys.columns else ("", "")
-    only = f"AND r.test_id IN ({id_list(tests)})" + (" AND CAST(r.pin AS VARCHAR) = $pin" if pin else "")
     rows = cohort.rows(
-        f"""WITH {_readings(only)},
+        f"""WITH {_readings(cohort, tests, _ONE_PIN if pin else "")},
             per_file AS (
                 SELECT test_id, {pins} AS pin, file, {VARIES} AS varies, min(low) AS file_low,
                        min(high) AS file_high,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import threading
 from bisect import bisect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -38,6 +38,7 @@ FAILING_PARTS = "failing_parts"
 _OF_PARTS = ("parts", "failures", FAILING_PARTS)
 HIDDEN_COLUMNS = ("failed_tests", "lot_key", "datalog_id")
 MOST_SOURCES = 25
+_MOST_TESTS_KEPT = 6
 
 
 def select(lab: Lab, scope: Scope, near: Selection | None = None) -> Selection:
@@ -105,20 +106,23 @@ class Selection:
         self._lock = threading.Lock()
         self._defined: set[str] = set()
         self.filters = " AND ".join(resolved.parts) or "true"
-        in_scope = datalogs.c.id.in_(sa.select(setups.c.datalog_id).where(resolved.where))
+        self._file_ids = sa.select(setups.c.datalog_id).where(resolved.where).correlate(None)
+        in_scope = datalogs.c.id.in_(self._file_ids)
         query = sa.select(datalogs.c.id, datalogs.c.name, datalogs.c.has_text).where(in_scope)
         self.files = connection.execute(query.order_by(datalogs.c.id)).all()
         self._in_scope = in_scope
         self.whole_files = not resolved.manifest and not resolved.parts
         self.stored = warehouse.LotParts({}, "")
         self.lot_keys: set[str] = set()
+        self._lots: list[warehouse.StoredLot] = []
+        self._narrowed: dict[tuple[str | None, str | None, frozenset[int]], str] = {}
         if not self.files:
             return
         keys = sa.select(setups.c.lot_key).where(resolved.where)
         lots = warehouse.stored_lots(
             connection, setups.c.lot_key.in_(keys) if resolved.manifest else sa.true()
         )
-        self.lot_keys = {lot.key for lot in lots}
+        self.lot_keys, self._lots = {lot.key for lot in lots}, lots
         if resolved.as_if_alone:
             loose = warehouse.merged_lots(connection, self._folder, lots, resolved.as_if_alone)
             self.stored = warehouse.LotParts({}, loose)
@@ -210,9 +214,62 @@ class Selection:
         if table == "datalog_text":
             keys = [key for key, _, has_text in self.files if has_text]
             return f"SELECT * FROM {self._folder.scan('text', keys)}" if keys else schema.TEXT.empty_table()
-        if not self.files:
-            return schema.RESULTS.empty_table()
-        results = f"SELECT * FROM {self._folder.scan('results', (key for key, _, _ in self.files))}"
+        return (
+            self._results([key for key, _, _ in self.files]) if self.files else schema.RESULTS.empty_table()
+        )
+
+    def results_at(self, product: str | None, stage: str | None, tests: Collection[int] = ()) -> str:
+        """The name of a table with at least the results of a product at a stage, of some tests or of all.
+
+        It leaves other products' files unopened. A few tests are read once and kept, since finding them
+        means decoding every result.
+        """
+        if self.trino or not self.files:
+            return "results"
+        kept = frozenset(map(int, tests if len(tests) <= _MOST_TESTS_KEPT else ()))
+        with self._lock:
+            for (*place, held), name in self._narrowed.items():
+                if place == [product, stage] and (kept <= held if kept else not held):
+                    return name
+            if not self.whole_files:
+                self._define("parts")
+            name, results = f"results_{len(self._narrowed)}", self._results(self._files_at(product, stage))
+            if kept:
+                results = f"FROM ({results}) WHERE {warehouse.among('test_id', kept)}"
+            self._cursor.execute(f"CREATE TEMP {'TABLE' if kept else 'VIEW'} {name} AS {results}")
+            self._narrowed[product, stage, kept] = name
+            return name
+
+    def _files_at(self, product: str | None, stage: str | None) -> list[int]:
+        here = sa.and_(
+            setups.c.product.is_not_distinct_from(product), setups.c.stage == stage if stage else True
+        )
+        files = sa.select(setups.c.datalog_id).where(setups.c.datalog_id.in_(self._file_ids))
+        elsewhere = files.group_by(setups.c.datalog_id).having(sa.func.count(sa.case((here, 1))) == 0)
+        # Asked this way round, a file that has just left the manifest still counts, as its parts do.
+        with self._lab.database.read() as connection:
+            others = set(connection.scalars(elsewhere))
+        return [key for key, _, _ in self.files if key not in others] or [self.files[0][0]]
+
+    def in_batches(self, parts: int) -> Iterator[Selection]:
+        """The selection in pieces of whole lots and about so many parts, which bounds a query's memory."""
+        batches: list[list[str]] = []
+        size = 0
+        for lot in sorted(self._lots):
+            if not batches or size + lot.parts > parts:
+                batches.append([])
+                size = 0
+            batches[-1].append(lot.key)
+            size += lot.parts
+        if len(batches) < 2:
+            yield self
+            return
+        for done, keys in enumerate(batches):
+            self._lab.progress("Reading lots", done, len(batches))
+            yield select_lots(self._lab, self.scope, keys)
+
+    def _results(self, keys: Iterable[int]) -> str:
+        results = f"SELECT * FROM {self._folder.scan('results', keys)}"
         return results if self.whole_files else f"{results} WHERE part_id IN (SELECT part_id FROM parts)"
 
     @cached_property

@@ -41,14 +41,14 @@ EACH_ROW = [
     "contains($names, g), contains($none, g), NOT contains($none, g), CASE b WHEN true THEN 'y' END",
     "id IN (SELECT unnest($few)), id IN (SELECT unnest($many)), n IN (SELECT unnest($none))",
     "rank() OVER w, dense_rank() OVER w, sum(n) OVER w, lag(v) OVER u, lead(v) OVER u, ntile(3) OVER u",
-    "first_value(n) OVER u, last_value(n) OVER u, count_if(b) OVER u, row_number() OVER (ORDER BY v DESC, id)",
+    "first_value(n) OVER u, last_value(n) OVER u, count_if(b) OVER u, row_number() OVER (ORDER BY v, id)",
 ]
 EACH_GROUP = [
     "median(n), quantile_cont(v, 0.3), quantile_cont(v, [0, 0.25, 1]), median(v) FILTER (WHERE b)",
-    "quantile_disc(v, 0.5), quantile_disc(t, 0.05), quantile_disc(n, [0.34, 0.95]), mode(n ORDER BY n)",
+    "quantile_disc(v, 0.5), quantile_disc(t, 0.05), quantile_disc(n, [0.34, 0.95])",
     "count_if(b), count(n), count(DISTINCT (n, b)), sum(n), avg(n), avg(CASE WHEN b THEN 100.0 ELSE 0 END)",
     "stddev(v), stddev_samp(v), stddev_pop(v), var_samp(v), var_pop(v)",
-    "bool_and(b), bool_or(b), min(s), max(t), median(v)",
+    "bool_and(b), bool_or(b), min(s), max(t), median(v), mode(n ORDER BY n)",
     "arg_max(v, id), arg_max_null(v, id), min_by(n, -id), any_value(g), histogram(n) FILTER (WHERE id > 0)",
     "list(DISTINCT n ORDER BY n DESC), array_agg(v ORDER BY id), list(n ORDER BY id) FILTER (WHERE b)",
 ]

@@ -6,6 +6,7 @@ import pytest
 
 from fabsleuth import Workspace
 from fabsleuth.core.errors import CannotAnswer
+from fabsleuth.testdata.outliers import part_average
 
 SIDE = 30
 DIES = np.arange(SIDE**2)
@@ -134,3 +135,11 @@ def test_readings_that_the_other_lots_lack_are_reported_as_not_judged(tmp_path):
         opened.ingest(tmp_path / "sort.csv")
         found = opened.tool("part_average_test", lots="L6", limits="static")
     assert "not judged (40 of 80)" in found.caveats[0]
+
+
+@pytest.mark.parametrize("limits", ["dynamic", "static"])
+def test_judging_a_few_lots_at_a_time_changes_nothing(workspace, monkeypatch, limits):
+    at_once = workspace.tool("part_average_test", limits=limits, last_lots=3)
+    monkeypatch.setattr(part_average, "_MOST_READINGS", 2 * 5 * len(DIES))
+    monkeypatch.setattr(part_average, "_MOST_READINGS_ON_TRINO", 2 * 5 * len(DIES))
+    assert workspace.tool("part_average_test", limits=limits, last_lots=3) == at_once

@@ -1,7 +1,7 @@
 """Part average testing (AEC-Q001): passing parts whose readings lie far from those of their peers."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -25,6 +25,7 @@ FEWEST_PEERS = 30
 MOST_REFERENCE_LOTS = 24
 # A test that flags more of the good parts than this has several peaks, as a trim code does, not outliers.
 _MOST_FLAGGED_PCT = 5
+_MOST_READINGS, _MOST_READINGS_ON_TRINO = 2_000_000, 50_000_000
 
 _POPULATIONS = {"wafer": "lot, wafer_key", "site": "lot, wafer_key, site", "lot": "lot"}
 _KEY = ("population", "test_id", "pin", "occurrence")
@@ -40,6 +41,7 @@ _SPREAD = f"""
     SELECT {", ".join(_KEY)}, peers, {", ".join(f"q[{i}] AS {name}" for i, name in enumerate(_QUANTILES, 1))}
     FROM (SELECT {", ".join(_KEY)}, count(*) AS peers, quantile_cont(value, {list(_QUANTILES.values())}) AS q
           FROM readings GROUP BY {", ".join(_KEY)})"""
+_OUT = "usable AND (value < pat_low OR value > pat_high)"
 # g is the skew of Tukey's g-distribution, a shifted lognormal, read from the outer deciles. Its standard
 # error on normal data is 1.62 / √n. Limits that the median itself breaks are placeholders, such as 0 to 0.
 _JUDGED = f"""
@@ -64,8 +66,8 @@ _JUDGED = f"""
     SELECT test_id, pin, coalesce(usable, false) AS usable, coalesce(peers, 0) AS peers,
            coalesce(abs(g) > greatest(0.15, 4.9 / sqrt(peers)), false) AS is_skewed,
            min(pat_low) AS pat_low, max(pat_high) AS pat_high, count(*) AS readings,
-           array_agg([part_id, value, pat_low, pat_high, (value - median) / nullif(sigma, 0)])
-               FILTER (WHERE usable AND (value < pat_low OR value > pat_high)) AS outliers
+           array_agg(CASE WHEN {_OUT} THEN [part_id, value, pat_low, pat_high, (value - median) / sigma] END)
+               FILTER (WHERE {_OUT}) AS outliers
     FROM judged GROUP BY {", ".join(_KEY)}, judged.usable, judged.peers, g
     ORDER BY {", ".join(_KEY)}"""
 
@@ -97,10 +99,11 @@ def screen(
 ) -> Screen:  # fmt: skip
     """Judge each reading of each passing part, pin by pin. Raises CannotAnswer if no test can be."""
     settings = analysis_settings(lab)
-    only = ""
+    only, width = "", len(cohort.selection.tests)
     if test:
         found = find_measured(cohort, test, most=len(cohort.selection.tests))
         only = f"AND test_id IN ({id_list(measured.test['test_id'] for measured in found)})"
+        width = sum(measured.pins or 1 for measured in found)
     params: Row = {
         "sigmas": settings.pat_sigmas,
         "iqr_per_sigma": settings.pat_iqr_per_sigma,
@@ -123,7 +126,13 @@ def screen(
                 f"No passing {cohort.noun} of {origin} has such a reading to set static limits from."
             )
     readings = _READINGS.format(population=population, only=only)
-    groups = cohort.arrays(f"WITH {readings}, spread AS ({spread}), {_JUDGED}", **params)
+    # A reading's peers are all in its own lot.
+    most = _MOST_READINGS_ON_TRINO if cohort.selection.trino else _MOST_READINGS
+    judged = [
+        replace(cohort, selection=lots).arrays(f"WITH {readings}, spread AS ({spread}), {_JUDGED}", **params)
+        for lots in cohort.selection.in_batches(most // (width or 1))
+    ]
+    groups = {name: np.concatenate([batch[name] for batch in judged]) for name in judged[0]}
     usable = groups["usable"].astype(bool)
     if not usable.any():
         raise CannotAnswer(
