@@ -65,9 +65,7 @@ def _care(case: Case, method: Method, earlier: list[Method]) -> list[str]:
     harm = harms(case, method)
     said = [f"Take care: {harm}."] if harm else []
     if not within_reach(case, method):
-        said.append(
-            f"Unless the site is already exposed, getting to it destroys evidence, so first do {_all(earlier)}."
-        )
+        said.append(f"If the site is still covered, exposing it destroys evidence: first do {_all(earlier)}.")
     elif earlier:
         said.append(f"First do {_all(earlier)}.")
     return said or ["It is non-destructive."]

@@ -25,7 +25,7 @@ _MOST = 4
 
 @dataclass(frozen=True)
 class Choice:
-    """`shows` is the purpose that it serves best. It is `harmful` if it breaks a wish to keep the sample whole."""
+    """`shows` is the purpose that it serves best. A `harmful` one breaks a wish to keep the sample."""
 
     method: Method
     shows: str
@@ -132,7 +132,7 @@ def _suitability(case: Case, method: Method) -> float:
     guard = case.guard
     if not case.reading.present.keys().isdisjoint(method.not_for):
         return _UNSUITED
-    # Once the die is in view, the methods that look through a package resolve less than those that need it bare.
+    # Once the die is in view, the methods that look through a package resolve too little.
     is_blunt = method.access == "unopened" or (method.access == "outside" and method.locates)
     if (guard.opened or guard.sample.said_exposed) and (is_blunt or method.id in ("xray", "ct")):
         return _UNSUITED**2 if guard.delayered else _UNSUITED

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib import resources
 from pathlib import Path
 
@@ -62,6 +62,10 @@ class Glossary:
                     inside_term_until = max(inside_term_until, end)
                 for implied in self._implied[concept]:
                     yield implied, start, end
+
+    @cached_property
+    def stems(self) -> frozenset[str]:
+        return frozenset(stem for phrase in self._concepts for stem in phrase)
 
     def canonical(self, name: str) -> str | None:
         """The concept that this whole phrase names: "ESD" gives "electrostatic discharge"."""

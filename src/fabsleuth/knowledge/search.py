@@ -1,6 +1,5 @@
 """Search of jobs and documents by keywords and meaning."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,14 +10,13 @@ import sqlalchemy as sa
 
 from fabsleuth.core.errors import UsageError
 from fabsleuth.core.finding import Source
-from fabsleuth.knowledge import index, ranking, terms, words
+from fabsleuth.knowledge import answers, index, ranking, terms, words
 from fabsleuth.knowledge.connectors.settings import HasJobIndex
 from fabsleuth.knowledge.entries import Numbers, numbers, together
 from fabsleuth.knowledge.filters import NO_FILTERS, JobFilters
 from fabsleuth.knowledge.glossary import Glossary
 from fabsleuth.knowledge.ids import id_key
 from fabsleuth.knowledge.job_selection import select_jobs
-from fabsleuth.knowledge.job_wording import shorten
 from fabsleuth.knowledge.jobs import Job, read_jobs
 from fabsleuth.knowledge.keywords import KeywordIndex
 from fabsleuth.knowledge.query import Match, Query
@@ -43,16 +41,11 @@ class Hit:
     passage: Source | None
     score: float
     match: Match
+    quote: str = ""
 
     @property
     def excerpt(self) -> str:
-        """The passage from the sentence that holds most of the matched words."""
-        sentences = re.split(r"(?<=[.!?])\s+|(?<=。)|\n", self.passage.passage if self.passage else "")
-        wanted = set(words.text_stems(" ".join(self.match.matched)))
-        best = max(
-            range(len(sentences)), key=lambda at: len(wanted.intersection(words.text_stems(sentences[at])))
-        )
-        return shorten(" ".join(sentences[best:]), 300)
+        return self.quote or (answers.excerpt(self.passage, self.match.matched) if self.passage else "")
 
 
 @dataclass(frozen=True)
@@ -72,6 +65,7 @@ class Search:
     Attributes:
         scope: The filters, as they were read.
         unknown: Ids and technical terms of the query that nothing in the workspace affirms.
+        slips: The query's misspelt words, each with how it was read.
         opposite: How many texts were left out because they deny what the query asks for.
         more_close: Whether there are close matches beyond the limit.
         unsearched: What the search did not cover, as a sentence.
@@ -79,6 +73,7 @@ class Search:
 
     scope: str = ""
     unknown: list[str] = field(default_factory=list)
+    slips: dict[str, str] = field(default_factory=dict)
     opposite: int = 0
     more_close: bool = False
     unsearched: str = ""
@@ -89,15 +84,11 @@ class JobSearch(Search):
     hits: list[JobHit] = field(default_factory=list)
 
 
-@dataclass
-class PassageSearch(Search):
-    hits: list[PassageHit] = field(default_factory=list)
-
-
-class _Ranked(NamedTuple):
+class Ranked(NamedTuple):
     entry: int
     score: float
     match: Match
+    likeness: float
 
 
 def search_jobs(
@@ -115,21 +106,23 @@ def search_jobs(
         of_job = sa.exists().where(jobs.c.job == passages.c.job, condition)
         return index.Selection(numbers(connection, own, sa.select(passages.c.entry).where(of_job)), scope)
 
-    selection = _selection(lab, current, filters.model_dump_json(), choose)
+    selection = cached_selection(lab, current, filters.model_dump_json(), choose)
     result = JobSearch(selection.scope)
-    ranked = _rank(lab, current, selection, query, limit, result)
+    ranked = rank(
+        lab, current, selection, read_query(query, current.glossary, current.keywords), limit, result
+    )
     with lab.database.read() as connection:
         entries = [item.entry for item in ranked]
         own = sa.select(jobs.c.entry, jobs.c.job).where(jobs.c.entry.in_(entries))
         keys = {entry: key for entry, key in connection.execute(own)}  # noqa: C416
-        documents = _passages(connection, [entry for entry in entries if entry not in keys])
+        documents = read_passages(connection, [entry for entry in entries if entry not in keys])
         keys |= {entry: key for entry, (key, _) in documents.items() if key}
-        best: dict[str, _Ranked] = {}
-        for item in ranked:
-            if item.entry in keys and keys[item.entry] != id_key(other_than):
-                best.setdefault(keys[item.entry], item)
+        best: dict[str, Ranked] = {}
+        others = [item for item in ranked if item.entry in keys and keys[item.entry] != id_key(other_than)]
+        for item in _in_order(others):
+            best.setdefault(keys[item.entry], item)
         found = read_jobs(connection, list(best)[:limit])
-    for key, (entry, score, match) in best.items():
+    for key, (entry, score, match, _) in best.items():
         if key in found:
             passage = documents[entry][1] if entry in documents else None
             result.hits.append(JobHit(found[key], passage, score, match))
@@ -146,26 +139,6 @@ def find_precedents(
     from fabsleuth.knowledge.connectors.precedents import search_both
 
     return search_both(lab, query, limit, filters, other_than)
-
-
-def search_passages(lab: Lab, query: str, limit: int = 10) -> PassageSearch:
-    """The passages that best match, at most one for each page, slide or sheet."""
-    current = index.snapshot(lab)
-    selection = _selection(lab, current, "passages", lambda _: index.Selection(current.indexed.passages, ""))
-    result = PassageSearch()
-    ranked = _rank(lab, current, selection, query, limit, result)
-    with lab.database.read() as connection:
-        found = _passages(connection, [item.entry for item in ranked])
-        owners = read_jobs(connection, list({key for key, _ in found.values() if key}))
-    best: dict[str, PassageHit] = {}
-    for entry, score, match in ranked:
-        if entry in found:
-            key, passage = found[entry]
-            hit = PassageHit(owners.get(key or ""), passage, score, match)
-            best.setdefault(f"{key} {passage}", hit)
-    result.hits = list(best.values())[:limit]
-    result.more_close = any(hit.match.strength == "close" for hit in list(best.values())[limit:])
-    return result
 
 
 def newest_jobs(lab: Lab, limit: int, filters: JobFilters) -> tuple[int, list[Job], str]:
@@ -189,7 +162,7 @@ def entries_holding(lab: Lab, query: str) -> tuple[Numbers, list[str]]:
     """Every entry that affirms and denies all that the query does, and the words that no entry holds."""
     current = index.snapshot(lab)
     asked = read_query(query, current.glossary, current.keywords)
-    return current.keywords.holding_all([word.options for word in asked.required]), asked.unmatched
+    return current.keywords.holding_all([word.options for word in asked.literal]), asked.unmatched
 
 
 def check_limit(limit: int) -> None:
@@ -203,7 +176,7 @@ def read_query(text: str, glossary: Glossary, keywords: KeywordIndex) -> Query:
     return Query(text, glossary, keywords)
 
 
-def _selection(
+def cached_selection(
     lab: Lab, current: index.Snapshot, key: str, choose: Callable[[sa.Connection], index.Selection]
 ) -> index.Selection:
     if (selection := current.selections.get(key)) is None:
@@ -215,7 +188,7 @@ def _selection(
     return selection
 
 
-def _passages(connection: sa.Connection, entries: list[int]) -> dict[int, tuple[str | None, Source]]:
+def read_passages(connection: sa.Connection, entries: list[int]) -> dict[int, tuple[str | None, Source]]:
     """The key of each passage's job, and the passage as a citation."""
     columns = passages.c.entry, passages.c.job, sources.c.name, passages.c.location, passages.c.text
     rows = connection.execute(sa.select(*columns).join(sources).where(passages.c.entry.in_(entries)))
@@ -225,13 +198,12 @@ def _passages(connection: sa.Connection, entries: list[int]) -> dict[int, tuple[
     }
 
 
-def _rank(
-    lab: Lab, current: index.Snapshot, selection: index.Selection, text: str, limit: int, result: Search
-) -> list[_Ranked]:
+def rank(
+    lab: Lab, current: index.Snapshot, selection: index.Selection, query: Query, limit: int, result: Search
+) -> list[Ranked]:
     """The selection's best entries, in order. What else is learnt goes into `result`."""
     check_limit(limit)
-    query = read_query(text, current.glossary, current.keywords)
-    result.unknown = query.unknown
+    result.unknown, result.slips = query.unknown, query.slips
     size = max(POOL, 2 * limit)
     weights = {term: weight * query.rarity(term) for term, weight in query.weights.items()}
     # Words that most texts hold are slow to look up and barely move the order, so they only score the pool.
@@ -264,14 +236,14 @@ def _rank(
         lambda term: 0 if terms.ID in term else query.rarity(term),
     )
     ranked = [
-        _Ranked(int(pool[at]), float(score), query.match(texts[at].keys(), likeness[at]))
+        Ranked(int(pool[at]), float(score), query.match(texts[at].keys(), likeness[at]), likeness[at])
         for at, score in zip(order, scores, strict=True)
     ]
     result.opposite = sum(item.match.opposite for item in ranked)
     return _in_order([item for item in ranked if not item.match.opposite])
 
 
-def _in_order(ranked: list[_Ranked]) -> list[_Ranked]:
+def _in_order(ranked: list[Ranked]) -> list[Ranked]:
     """By standing and then by score. The best close match leads, so that no limit can hide it."""
     ranked = sorted(
         ranked,

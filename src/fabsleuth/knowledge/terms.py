@@ -61,6 +61,11 @@ def index_terms(text: str, glossary: Glossary) -> list[str]:
     return terms
 
 
+def topics(held: Iterable[str], glossary: Glossary) -> set[str]:
+    """What a text denies and is yet about, which is all but defects: "do not bake it" is about baking."""
+    return {term[1:] for term in held if term.startswith(DENIED)} - set(map(concept_term, glossary.defects))
+
+
 def plain_terms(text: str, glossary: Glossary) -> list[str]:
     """The terms of a name, or of a text that denies nothing."""
     terms: list[str] = []

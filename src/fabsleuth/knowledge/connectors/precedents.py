@@ -9,13 +9,14 @@ from fabsleuth.knowledge import search
 from fabsleuth.knowledge.connectors import relevance
 from fabsleuth.knowledge.connectors.index_fields import DATE, KEYWORD, TEXT, IndexField
 from fabsleuth.knowledge.connectors.job_index import JobIndex, Json
-from fabsleuth.knowledge.connectors.relevance import STRENGTHS, Wanted
+from fabsleuth.knowledge.connectors.relevance import Wanted
 from fabsleuth.knowledge.filters import NO_FILTERS, JobFilters
 from fabsleuth.knowledge.glossary import load_glossary
 from fabsleuth.knowledge.ids import id_key
 from fabsleuth.knowledge.job_selection import named_filters, values_meant
 from fabsleuth.knowledge.jobs import Job
 from fabsleuth.knowledge.needs import Jobs
+from fabsleuth.knowledge.query import STRENGTHS
 from fabsleuth.knowledge.search import JobHit, JobSearch
 from fabsleuth.lab import Lab
 

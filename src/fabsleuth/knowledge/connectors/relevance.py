@@ -15,12 +15,11 @@ from fabsleuth.core.errors import CannotAnswer, Unavailable
 from fabsleuth.knowledge import ranking, terms, words
 from fabsleuth.knowledge.glossary import Glossary, load_glossary
 from fabsleuth.knowledge.keywords import KeywordIndex
-from fabsleuth.knowledge.query import Match, Query
+from fabsleuth.knowledge.query import STRENGTHS, Match, Query
 from fabsleuth.knowledge.search import Search, read_query
 from fabsleuth.lab import Lab
 from fabsleuth.models.embedder import load_embedder
 
-STRENGTHS = ("close", "partial", "weak")
 MOST_WORDS = 10
 EMBEDDED = 20
 
@@ -107,9 +106,8 @@ def judge(
         Counter(terms.index_terms(text, glossary) + list(dict.fromkeys(terms.plain_terms(names, glossary))))
         for text, names in texts
     ]
-    defects = set(map(terms.concept_term, glossary.defects))
     for counts in held if by_topic else []:
-        counts.update({term[1:] for term in counts if term.startswith(terms.DENIED)} - defects)
+        counts.update(terms.topics(counts, glossary))
     query = Query(question, glossary, _Fetched(held))
     result.unknown = query.unknown
     if not texts:

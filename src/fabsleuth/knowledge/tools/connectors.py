@@ -3,10 +3,8 @@
 from fabsleuth.core.errors import CannotAnswer, UsageError
 from fabsleuth.core.finding import Finding
 from fabsleuth.core.tool import Need, tool
-from fabsleuth.core.wording import quoted
 from fabsleuth.knowledge.connectors.settings import HasJobIndex, HasRetrieval, HasWiki
-from fabsleuth.knowledge.job_wording import shorten
-from fabsleuth.knowledge.tools.search import precedents_finding
+from fabsleuth.knowledge.tools.search import precedents_finding, subject_of
 from fabsleuth.lab import Lab
 from fabsleuth.models.endpoint import endpoint_for
 
@@ -31,7 +29,7 @@ def search_job_index(lab: Lab, query: str, limit: int = 10) -> Finding:
     """
     from fabsleuth.knowledge.connectors.precedents import search_index
 
-    found = precedents_finding(search_index(lab, query, limit), quoted(shorten(query, 120)))
+    found = precedents_finding(search_index(lab, query, limit), subject_of(query))
     return found.model_copy(update={"scope": "the job index"})
 
 

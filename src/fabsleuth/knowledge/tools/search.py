@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 HitT = TypeVar("HitT", bound="Hit")
 
 _TOLD = 5
+_ECHOED = 60
 
 
 @tool(needs=[AnyJobs])
@@ -37,9 +38,7 @@ def search_cases(lab: Lab, filters: JobFilters, query: str = "", limit: int = 10
     from fabsleuth.knowledge import search
 
     if query.strip():
-        return precedents_finding(
-            search.find_precedents(lab, query, limit, filters), quoted(shorten(query, 120))
-        )
+        return precedents_finding(search.find_precedents(lab, query, limit, filters), subject_of(query))
     if not Jobs.met(lab):
         raise CannotAnswer(
             "The job index is searched by words. Say what to look for, or use query_job_index."
@@ -83,22 +82,22 @@ def search_documents(lab: Lab, query: str, limit: int = 5) -> Finding:
         query: What to look for.
         limit: How many passages to list.
     """
-    from fabsleuth.knowledge import search
+    from fabsleuth.knowledge.passage_search import search_passages
 
-    result = search.search_passages(lab, query, limit)
+    result = search_passages(lab, query, limit)
     told = _worth_telling(result.hits)
     quotes = [
         f"{hit.passage}{f' (job {hit.job.id})' if hit.job else ''}: {quoted(hit.excerpt)}" for hit in told
     ]
-    opening = f"No document says anything close to {quoted(shorten(query, 120))}."
+    opening = f"No document says anything close to {subject_of(query)}."
     if told and told[0].match.strength == "close":
         opening = f"The best match is in {quotes.pop(0)}."
     elif told:
-        opening += " These match only in part."
+        opening += f" The nearest, which matches only in part, is {quotes.pop(0)}."
     rows = [
         {"file": hit.passage.ref, "location": hit.passage.location, "job": hit.job.id if hit.job else None}
         | _match_columns(hit)
-        | {"passage": hit.passage.passage}
+        | {"excerpt": hit.excerpt, "passage": hit.passage.passage}
         for hit in result.hits
     ]
     return Finding(
@@ -107,6 +106,11 @@ def search_documents(lab: Lab, query: str, limit: int = 5) -> Finding:
         sources=[hit.passage for hit in result.hits if hit.match.strength != "weak"],
         caveats=_caveats(result, "passage"),
     )
+
+
+def subject_of(query: str) -> str:
+    """A short query in its own words. A long one would bury the answer."""
+    return quoted(shorten(query, _ECHOED)) if len(query) <= _ECHOED else "what was asked"
 
 
 def precedents_finding(result: JobSearch, subject: str) -> Finding:
@@ -123,6 +127,8 @@ def precedents_finding(result: JobSearch, subject: str) -> Finding:
         opening = f"There is no close precedent for {subject}{within}."
     if partial := [hit.job.id for hit in told if hit.match.strength == "partial"]:
         opening += f" Only in part alike: {listing(partial)}."
+    if told and not close:
+        opening += f" The nearest is {job_line(told[0].job)}"
     sources = [Source(kind="job", ref=hit.job.id) for hit in result.hits if hit.match.strength != "weak"]
     return Finding(
         summary="\n\n".join([opening, *map(_hit_line, told)]),
@@ -146,7 +152,9 @@ def _mechanisms(hits: list[JobHit]) -> str:
             f" Its recorded {conclusion(hits[0].job)}." if len(hits) == 1 and conclusion(hits[0].job) else ""
         )
     named = [f"{as_name(name)} ({count(jobs, 'job')})" for name, jobs in counts.most_common()]
-    return f" Recorded mechanism{'s' if len(named) > 1 else ''} among the {len(hits)}: {listing(named, 3)}."
+    said = f" Recorded mechanism{'s' if len(named) > 1 else ''} among the {len(hits)}: {listing(named, 3)}."
+    best = next(hit.job for hit in hits if hit.job.mechanism)
+    return f"{said} {best.id} records {conclusion(best)}." if best.root_cause else said
 
 
 def _hit_line(hit: JobHit) -> str:
@@ -165,6 +173,8 @@ def _document_column(hit: JobHit) -> Row:
 
 def _caveats(result: Search, noun: str) -> list[str]:
     caveats = [result.unsearched] if result.unsearched else []
+    if result.slips:
+        caveats.append(f"Read {listing(f'{quoted(a)} as {quoted(b)}' for a, b in result.slips.items())}.")
     if result.unknown:
         caveats.append(f"No job or document reports: {listing(result.unknown)}.")
     if result.opposite:
