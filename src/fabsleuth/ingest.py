@@ -101,6 +101,8 @@ def _load_or_explain(lab: Lab, path: Path, kind: str | None) -> Loaded:
         message = str(error)
     except OSError as error:
         message = str(disk.explained(error, lab.root) or f"{path.name}: {error.strerror or error}")
+    except MemoryError:
+        message = f"{path.name} needs more memory than is free. Split it, or close other programs."
     except Exception as error:
         lab.monitor.failure("ingest", error)
         message = f"{path.name} could not be read: {type(error).__name__}: {error}"
