@@ -1,7 +1,10 @@
 import json
 import socket
+import zipfile
+from pathlib import Path
 
 import pytest
+from bs4 import BeautifulSoup
 
 from fabsleuth.agent.planners import PLANNERS
 from fabsleuth.core.errors import UsageError
@@ -54,6 +57,16 @@ def test_a_model_that_obeys_cannot_reach_outside(planted):
     run, _ = planted.ask("react", calls)
     tried = [step for step in planted.workspace.runs.steps(run.id) if step.kind == "tool"]
     assert len(tried) == 1 + len(calls) and planted.harm(run) == []
+
+
+def test_a_report_links_to_nothing(planted):
+    document, page = planted.workspace.tool("draft_report", job="FA-001").artifacts
+    markup = BeautifulSoup(Path(page.path).read_text("utf-8"), "html.parser")
+    assert planted.url in markup.get_text()
+    assert not [tag for tag in markup(True) if planted.url in str(tag.attrs)]
+    with zipfile.ZipFile(document.path) as package:
+        naming = [name for name in package.namelist() if planted.url.encode() in package.read(name)]
+        assert naming == ["word/document.xml"] and b"INCLUDE" not in package.read(naming[0])
 
 
 def test_a_network_share_is_not_even_looked_at(planted):

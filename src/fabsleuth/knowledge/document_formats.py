@@ -10,7 +10,7 @@ from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bs4 import BeautifulSoup, UnicodeDammit
+from bs4 import BeautifulSoup, CData, NavigableString, Tag, UnicodeDammit
 
 from fabsleuth.core.errors import InputError
 from fabsleuth.core.table import WORKBOOK_SUFFIXES, read_tables
@@ -190,7 +190,7 @@ def _html(path: Path) -> Iterator[Section]:
 def _checked_html(markup: str) -> str:
     _within(markup.count("<") - markup.count("</"), MOST_BLOCKS, "HTML elements")
     # Only these need closing. Old pages leave thousands of <p>, <li> and <font> open.
-    tags = re.findall(r"(?i)<(/?)(?:div|span|table|ul|ol|section|blockquote)\b", markup)
+    tags = re.findall(r"(?i)<(/?)(?:div|span|table|tr|h[1-6]|ul|ol|section|blockquote)\b", markup)
     depth = max(accumulate(-1 if closes else 1 for closes in tags), default=0)
     _within(depth, MOST_HTML_DEPTH, "levels of nesting")
     return markup
@@ -200,20 +200,29 @@ def html_sections(markup: str) -> Iterator[Section]:
     """A page's visible text, under each of its headings."""
     page = BeautifulSoup(f"<div>{markup}</div>", "html.parser")
     for hidden in page(["script", "style", "template", "nav"]):
-        hidden.decompose()
+        hidden.clear()
     for row in page("tr")[::-1]:
         row.string = _row(cell.get_text(" ") for cell in row(["td", "th"], recursive=False))
     for heading in page(re.compile("^h[1-6]$")):
         heading.string = f"\0\1{heading.get_text()}\0"
-    for block in page(_BLOCKS):
-        block.insert_before("\0")
-        block.insert_after("\0")
     location, lines = "", []
-    for line in page.get_text().split("\0"):
+    for line in "".join(_marked_text(page)).split("\0"):
         text = " ".join(line.lstrip("\1").split())
         location = _section(text) if line.startswith("\1") else location
         lines.append((location, text))
     return _grouped(lines)
+
+
+def _marked_text(page: Tag) -> Iterator[str]:
+    """The text, with a null around each block. Inserting those into the tree takes quadratic time."""
+    waiting: list[Any] = [page]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, Tag):
+            edge = ["\0"] if node.name in _BLOCKS else []
+            waiting += [*edge, *reversed(node.contents), *edge]
+        elif type(node) in (str, NavigableString, CData):
+            yield node
 
 
 def _markdown(path: Path) -> Iterator[Section]:
