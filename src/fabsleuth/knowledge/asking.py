@@ -31,10 +31,9 @@ def stems_of(name: str) -> frozenset[str]:
 @cache
 def known_stems() -> frozenset[str]:
     """The stems of every word that data/questions.toml knows."""
-    patterns = [*wording()["requests"], *(kind["asks"] for kind in wording()["answers"].values())]
     listed = stems_of("everyday") | stems_of("documents") | stems_of("test_data")
     alike = {stem for group in _alike() for phrase in group for stem in phrase}
-    return listed | alike | set(map(words.stem, re.findall("[a-z]{4,}", " ".join(patterns))))
+    return listed | alike | stems_of("asking")
 
 
 def whole_words(pattern: str) -> re.Pattern[str]:
