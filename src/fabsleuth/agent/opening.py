@@ -110,9 +110,14 @@ def _may_stand_in_a_document(opening: Opening, whole: Goal) -> bool:
     """Whether the question found no answer of its own, and not because a lot or test does not exist."""
     tools = [item.tool for item in opening.evidence]
     is_generic_advice = tools[:1] == ["next_steps"] and "diagnose" not in tools
+    said = " ".join(item.finding.summary for item in opening.evidence).casefold()
+    asked = whole.linked.hints.get("topic", "").casefold().split()
+    is_not_in_the_job = tools == ["get_job"] and any(word[:5] not in said for word in asked)
     is_beyond_documents = any(flow.refusal and flow.name != "not_recorded" for flow in whole.chosen)
     is_unknown = whole.linked.unknown.keys() - {"name", "test"}
-    return bool(opening.refusal or is_generic_advice) and not (is_beyond_documents or is_unknown)
+    return bool(opening.refusal or is_generic_advice or is_not_in_the_job) and not (
+        is_beyond_documents or is_unknown
+    )
 
 
 def _answer_from_documents(executor: Executor, opening: Opening, goals: list[Goal]) -> bool:

@@ -75,7 +75,11 @@ def _start(lab: Lab, question: str) -> Reading:
     def mend(found: re.Match[str]) -> str:
         word = found[0]
         is_name = word.isupper() or word.casefold() in names.test_words or name_key(word) in names.index
-        return word if is_name or word.casefold() in words.vocabulary else vocabulary.mended(word)
+        return (
+            word
+            if is_name or word.casefold() in words.vocabulary
+            else vocabulary.mended(word, words.vocabulary)
+        )
 
     text = re.sub(r"(?<![\w./\\-])[A-Za-z]{3,20}(?![\w/\\-]|\.\w)", mend, text)
     return Reading(text, words, names, vocabulary)
@@ -110,7 +114,7 @@ def _words_of_the_failure(reading: Reading) -> list[str]:
         if len(found[0]) > 2
         and not all(part.isdigit() or reading.vocabulary.is_everyday(part) for part in found[0].split("-"))
         and not reading.words.has("job_words", found[0])
-        and not (reading.is_about_the_asker(found.start()) and not reading.vocabulary.is_known(found[0]))
+        and not (reading.is_aside(found.start()) and not reading.vocabulary.is_known(found[0]))
         and not (found[0].endswith("ed") and reading.after(found.end(), rf" (?:by|from) (?={READ})"))
     ]
 

@@ -34,6 +34,7 @@ _LEAD = "|".join(
     [_AROUND, *_STARTS, *_ENDS, *_SURE_LEADS, "and", "to", "on", r"vs\.?", "versus", "with", "over"]
 )
 _PART = r"(?:early|late|mid|(?:\w+ (?:half|weeks?|days)|end|start|beginning|middle) of|h[12])[ -]"
+_OF_JOBS = r"(?:jobs|cases|analyses|returns|fas|rmas)(?: [a-z]+)? "
 _DAYS = {"day": 1, "week": 7, "month": 30.44, "quarter": 91.3, "year": 365.25}
 Period = tuple[date, date]
 
@@ -45,6 +46,9 @@ def read_dates(reading: Reading, today: date) -> None:
         lead, text = (found["lead"] or "").lower(), found["date"].lower()
         is_doubtful = text in ("may", "mar", "dec") or text.isdigit()
         lead = "in" if lead == "over" and text.isdigit() and "test" not in reading.slots else lead
+        is_doubtful &= not (
+            text.isdigit() and int(text) <= today.year and reading.before(found.start(), _OF_JOBS)
+        )
         if is_doubtful and lead not in _SURE_LEADS and not (lead and "since" in reading.slots):
             continue
         lead = "since" if reading.after(found.end(), r" (?:onwards?|and later|or later|to date)") else lead
@@ -89,8 +93,8 @@ def _read_relative(reading: Reading, today: date, newest: date) -> None:
     span = rf"{which}\s+(?:(?P<count>{COUNT})\s+)?(?P<unit>{'|'.join(_DAYS)})s?"
     periods = []
     for found in reading.find(rf"{span}|today|yesterday|ytd|year to date"):
-        if (found[0].lower().endswith("s") and not found["count"]) or reading.is_about_the_asker(
-            found.start()
+        if (found[0].lower().endswith("s") and not found["count"]) or reading.is_aside(
+            found.start(), r"(?:I|My)\b"
         ):
             continue
         period = _relative(found, today)

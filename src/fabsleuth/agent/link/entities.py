@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from fabsleuth.agent.link.text import AFTER_LABEL, AND, CODE, READ, Reading, Span
+from fabsleuth.agent.link.text import AFTER_LABEL, AND, CODE, LOST_TO, READ, Reading, Span
 from fabsleuth.agent.names import WORD, name_key
 from fabsleuth.lab import Lab
 
@@ -102,13 +102,14 @@ def _link_name(reading: Reading, entries: list[Entry], span: Span, listed: str) 
     slot, value = next((entry for entry in entries if entry[0] == listed), entries[0])
     is_slight = len(text) < 2 or _is_a_figure(reading, span)
     may_be_word = slot in ("test", "mechanisms") and not reading.words.has("not_tests", text)
+    may_be_word |= slot == "bin" and bool(reading.before(start, LOST_TO))
     if text == "current" and reading.after(end, r" (?:yield|lot|wafer|status)s?"):
         # "The current yield" is not about a test named Current.
         reading.take(span)
         return None
     if slot != listed and (is_slight or (is_word and not may_be_word)):
         return None
-    if slot == "bin" and "_" not in text and not reading.after(end, r"\s*(?:fail|loss|fallout|reject)\w*"):
+    if slot == "bin" and not _is_meant_as_a_bin(reading, span):
         return None
     if slot == "test":
         reading.slots |= {kind: name for kind, name in entries if kind == "parameter"}
@@ -117,3 +118,12 @@ def _link_name(reading: Reading, entries: list[Entry], span: Span, listed: str) 
         for _, other in (entry for entry in entries if entry[0] == slot):
             reading.put(slot, other)
     return slot
+
+
+def _is_meant_as_a_bin(reading: Reading, span: Span) -> bool:
+    """Bins have names such as "leakage" and "pass", which questions use as plain words too."""
+    return bool(
+        "_" in reading.rest[slice(*span)]
+        or reading.after(span[1], r"\s*(?:fail|loss|fallout|reject)\w*")
+        or reading.before(span[0], LOST_TO)
+    )

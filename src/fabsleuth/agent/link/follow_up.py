@@ -17,6 +17,7 @@ _THINGS = {"test", "bin", "bin_kind", "job", "image", "x", "y", "chip_id", "para
 # Columns by which a finding marks the rows that it singles out.
 _FLAGS = ("low_yield", "alike", "abnormal")
 _ASKS_FOR_ONE = r"(?:which|what|top|worst|biggest|largest|main)(?: fail\w*| hard| soft)? {}"
+_THE_SAME = r"(?:the same|a similar|that|this) (?:\w+ )?(?:problem|issue|loss|cause|signature|pattern)"
 _MOST_IN_FOCUS = 500
 _CONCLUSION_CHARACTERS = 400
 _AROUND_A_STEP = timedelta(7)
@@ -96,9 +97,11 @@ def inherit(
 
 def _scope_wanted(linked: Linked, earlier: Linked, words: Words) -> set[str]:
     own = linked.slots.keys() | linked.unknown.keys()
-    if own & SUBJECTS or words.holds("widens", linked.masked):
+    # "Other lots with the same problem" are found from this one.
+    is_alike = stands_in(_THE_SAME, linked.masked)
+    if own & SUBJECTS or (words.holds("widens", linked.masked) and not is_alike):
         return set()
-    split = linked.slots.get("by", [])
+    split = [] if is_alike else linked.slots.get("by", [])
     wanted = {"name", *Scope.model_fields} - {slot for slot, name in GROUPING_OF.items() if name in split}
     if stands_in(r"(?:that|the|this|whole) lot", linked.masked):
         wanted -= {"wafers"}
@@ -135,6 +138,10 @@ def focus(evidence: Evidence) -> dict[str, Any]:
             found["wafers"] = list(dict.fromkeys(wafers))
         if all(row.get("lot") for row in rows):
             found["lots"] = list(dict.fromkeys(row["lot"] for row in rows))
+    # The rows explain one lot for each cause, and the verdicts name them all.
+    abnormal = [verdict.subject for verdict in evidence.finding.verdicts if verdict.value == "abnormal"]
+    if abnormal[1:] and all(subject.startswith("lot ") for subject in abnormal):
+        found = {"lots": [subject.removeprefix("lot ") for subject in abnormal[:_MOST_IN_FOCUS]]}
     first = evidence.finding.rows[0] if evidence.finding.rows else {}
     if evidence.arguments.get("top") == 1:
         # "The weakest site" is the scope of what follows, as the worst lot is.

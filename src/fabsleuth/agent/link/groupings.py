@@ -37,7 +37,7 @@ def read_groupings(reading: Reading) -> None:
         _split_by_what_is_named(reading)
     _read_compared(reading, [name for name, _ in nouns])
     for found in reading.find(rf"(?:by|per) (?!(?:{reading.words['not_groupings']}s?|\w+ing)\b)[a-z]+"):
-        reading.unread.append(found[0])
+        reading.unread += [] if "image" in reading.slots else [found[0]]
 
 
 def _implied(reading: Reading, nouns: list[tuple[str, re.Match[str]]]) -> str | None:

@@ -1,6 +1,6 @@
 """Finds what may be a condition and that nothing has read. A figure is not given as if it held."""
 
-from fabsleuth.agent.link.text import COUNT, READ, Reading
+from fabsleuth.agent.link.text import COUNT, LOST_TO, READ, Reading
 
 _THINGS = "lots|batches|wafers|dies|parts|units|devices|chips|splits|runs"
 # "No. 1" and a time of day are no conditions.
@@ -26,6 +26,7 @@ def leftovers(reading: Reading) -> list[str]:
         found += [] if is_known or event[1].lower().startswith(("re", "test", "prob")) else [event]
     found += reading.find(rf"{words['uncounted']}|{words['set_aside']}|(?:not|non|no)(?=[ -]{READ})")
     found += reading.find(r"(?:thir|for|fif|six|seven|eigh|nine)ty(?:[ -]\w+)?")
+    found += reading.find(rf"{LOST_TO}(?!the|each|which|what|fail|reject|bad|good|bin|test|hard|soft)[a-z]+")
     texts = dict.fromkeys(match[0] for match in found)
     by = reading.slots.get("by", [])
     if by[1:] and "order" in reading.slots and reading.first("each|every|per"):

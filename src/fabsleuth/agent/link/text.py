@@ -33,6 +33,7 @@ NUMBER = r"[-+]?(?:\d+(?:[.,]\d+)?|\.\d+)(?:e[-+]?\d+)?"
 CODE = r"[^\W_]+(?:[-_./][^\W_]+)*"
 AFTER_LABEL = r"\.?(?:\s*(?:id|no\.?|number|#|:|=))?\s*[\"']?"
 AND = r"\s*(?:,\s*(?:and\s+)?|and|&|/|or|vs\.?|versus|against|with|to|than)\s*"
+LOST_TO = r"(?:los[et]|losing|binned|rejected) (?:to|as|into|for) "
 _COUNT_WORDS = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven"]
 _COUNTS = {word: n for n, word in enumerate(_COUNT_WORDS, 1)} | {"twelve": 12, "fifteen": 15, "twenty": 20}
 COUNT = rf"\d{{1,6}}|{'|'.join(_COUNTS)}"
@@ -105,9 +106,9 @@ class Reading:
             )
         )
 
-    def is_about_the_asker(self, position: int) -> bool:
-        """Whether this stands in a sentence such as "I have a review today.", beside one that asks."""
-        asides = re.finditer(r"(?:^|(?<=[.?!] ))(?:I|I'm|I've|I'd|My)\b[^.?!]*[.!](?: |$)", self.question)
+    def is_aside(self, position: int, start: str = "") -> bool:
+        """Whether this stands in a statement, such as "I have a review today.", beside a question."""
+        asides = re.finditer(rf"(?:^|(?<=[.?!] )){start}[^.?!]*[.!](?: |$)", self.question)
         return "?" in self.question and any(aside.start() <= position < aside.end() for aside in asides)
 
     def is_ordinary(self, word: str) -> bool:

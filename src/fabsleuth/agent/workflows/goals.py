@@ -150,7 +150,9 @@ def may_describe_a_failure(goal: Goal) -> bool:
     chance = sum(chance for workflow, chance in goal.ranked if workflow.intent == "root_cause")
     is_long = len(goal.text.split()) >= _ACCOUNT_WORDS and "lots" not in goal.linked.stated
     if goal.chosen and goal.chosen[0].intent != "unclear":
-        return is_long and not goal.chosen[0].free_text and chance >= _FAINT
+        return (
+            is_long and goal.chosen[0].intent != "image" and not goal.chosen[0].free_text and chance >= _FAINT
+        )
     return chance >= RUNNER_UP or (
         not goal.chosen and (is_long or (chance >= _FAINT and "goes_on" in goal.linked.hints))
     )

@@ -34,7 +34,7 @@ class Vocabulary:
     def is_known(self, word: str) -> bool:
         return _is_form_of(word, self._known)
 
-    def mended(self, word: str) -> str:
+    def mended(self, word: str, also: Collection[str] = ()) -> str:
         """The familiar word that is one slip away from an unknown one, else the word itself."""
         if self.is_known(word):
             return word
@@ -43,7 +43,8 @@ class Vocabulary:
 
         typed = word.casefold()
         slips = 1 + (len(typed) > 4)
-        close = process.extract(typed, self._familiar, scorer=OSA.distance, score_cutoff=slips, limit=20)
+        familiar = [*self._familiar, *filter(str.isalpha, also)]
+        close = process.extract(typed, familiar, scorer=OSA.distance, score_cutoff=slips, limit=20)
         # Two letters swapped are the likeliest slip. Short words with a letter changed are mostly real words.
         options = [
             (distance, sorted(other) != sorted(typed), -self._uses[other], other)

@@ -85,6 +85,8 @@ def _bin_map(of: Study) -> Finding:
         if hits[worst] > 1:
             place = f"x {x[worst]}, y {y[worst]}"
             detail = f"The worst place is {place}: {hits[worst]:.0f} of its {dies[worst]} dies {of.verb}."
+            if tied := int((hits == hits[worst]).sum()) - 1:
+                detail += f" As many do at {wording.count(tied, 'other place')}."
         figures.insert(0, of.stacked())
     rows = [
         of.row(wafer) | {"failed": wafer.failed.sum(), "fail_pct": 100 * wafer.failed.mean()}
