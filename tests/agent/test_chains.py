@@ -63,7 +63,7 @@ def test_the_conclusion_holds_what_was_asked_for(workspace, question, expected):
     ("question", "reason"),
     [
         ("What was the yield of the lot in J-502?", "records no lot"),
-        ("What is the final yield against the limit in our agreement?", "cannot apply"),
+        ("What is the yield of the lot in the memo?", "cannot apply"),
         ("What did the rejects of K11 cost in euros?", "not"),
         ("How many dies did K12 lose to gremlins?", "lose to gremlins"),
     ],

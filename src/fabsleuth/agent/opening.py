@@ -7,12 +7,12 @@ from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.link.follow_up import focus, inherit, refers_back
 from fabsleuth.agent.link.words import load_words
 from fabsleuth.agent.linked import Linked
-from fabsleuth.agent.literals import QUERY_TOOLS
 from fabsleuth.agent.workflows.chains import lots_behind
 from fabsleuth.agent.workflows.cues import with_cued
 from fabsleuth.agent.workflows.descriptions import ABOUT_A_FAILURE, as_description, describes_nothing
 from fabsleuth.agent.workflows.goals import Goal, intent_of, may_describe_a_failure, read_goal, split_goals
 from fabsleuth.agent.workflows.library import Ranked, library
+from fabsleuth.agent.workflows.omissions import described, say_what_is_left_out
 from fabsleuth.agent.workflows.passages import close_passage, still_to_do
 from fabsleuth.agent.workflows.picking import PICKING, picking
 from fabsleuth.agent.workflows.running import Outcome, run_workflow
@@ -24,13 +24,7 @@ from fabsleuth.core.run import Evidence, Step
 from fabsleuth.core.tool import all_tools
 from fabsleuth.core.wording import listing
 from fabsleuth.lab import Lab
-from fabsleuth.testdata.scope import Scope
 
-# Slots that change what an answer means, so the user is told when no step took them.
-_MATERIAL = {*Scope.model_fields, "test", "bin", "pin", "by", "below", "above", "first_pass", "sigma"}
-_MATERIAL |= {"customers", "packages", "low", "high", "to", "widen", "widen_pct", "x", "y", "chip_id", "tool"}
-_MATERIAL |= {"step"}
-_NARROWING = {*Scope.model_fields, "test", "bin", "first_pass"} - {"stage"}
 _SUGGESTIONS = 3
 _SHORTEST_ACCOUNT = 7
 
@@ -267,7 +261,7 @@ def pursue(
     _keep(opening, outcome)
     opening.notes += [f"No tool covers: {'; '.join(outcome.gaps)}."] if outcome.gaps else []
     if not outcome.refusal and not best.free_text:
-        _say_what_is_left_out(opening, [best, *also], linked, outcome)
+        say_what_is_left_out(opening.notes, [best, *also], linked, outcome)
     elif not outcome.refusal and _is_guesswork(linked, outcome):
         lots = listing(linked.slots["lots"])
         outcome.refusal = f'This describes no clear failure. For the test data, ask "Why is {lots} low?"'
@@ -304,32 +298,6 @@ def _stress(opening: Opening, details: list[str]) -> None:
     opening.evidence = [stressed.get(item.id, item) for item in opening.evidence]
 
 
-def _say_what_is_left_out(opening: Opening, ran: list[Workflow], linked: Linked, outcome: Outcome) -> None:
-    workflow = ran[0]
-    unapplied = (linked.slots.keys() & _MATERIAL) - outcome.applied - {*linked.carried}
-    left = [_described(slot, linked.slots[slot]) for slot in sorted(unapplied)]
-    opening.notes += [note for note in linked.notes if note not in opening.notes]
-    unread = list(linked.unread)
-    if workflow.exact:
-        unread += left + (linked.hints.get("leftovers", []) if workflow.intent == "test_data" else [])
-        # A pattern or a description picks lots that no scope holds.
-        picks = (linked.hints.get("vague_scope"), linked.slots.get("pattern"))
-        unread += [text for text in picks if text and not {"below", "above"} & linked.slots.keys()]
-    else:
-        # An analysis of other dies than those asked for is as misleading as a wrong count.
-        unread += [_described(slot, linked.slots[slot]) for slot in sorted(unapplied & _NARROWING)]
-    if any(step.tool in QUERY_TOOLS for step in workflow.steps):
-        # A confirmed query may hold the very condition that no slot does.
-        left, unread = [*left, *unread], []
-    if beyond := [text for flow in ran for name, text in flow.cannot.items() if name in linked.stated]:
-        outcome.refusal = beyond[0]
-    elif unread:
-        quoted = listing(f'"{condition}"' for condition in unread)
-        outcome.refusal = f"This analysis cannot apply {quoted}, so what follows leaves that out."
-    elif left:
-        opening.notes.append(f"Not applied: {'; '.join(left)}.")
-
-
 def _export(executor: Executor, opening: Opening, form: str | None) -> None:
     tables = [item for item in opening.leading if item.finding.rows]
     if not form or not tables or opening.refusal:
@@ -341,10 +309,6 @@ def _export(executor: Executor, opening: Opening, form: str | None) -> None:
             opening.notes.append(str(error))
 
 
-def _described(slot: str, value: object) -> str:
-    return f"{slot.replace('_', ' ')} {listing(value) if isinstance(value, list) else value}"
-
-
 def _shortlist(ranked: Ranked, linked: Linked) -> list[str]:
     stated = linked.stated
     steps = (step for workflow, _ in ranked for step in workflow.steps if step.applies(stated))
@@ -352,7 +316,7 @@ def _shortlist(ranked: Ranked, linked: Linked) -> list[str]:
 
 
 def _task(question: str, linked: Linked) -> str:
-    carried = "; ".join(_described(name, linked.slots[name]) for name in linked.carried)
+    carried = "; ".join(described(name, linked.slots[name]) for name in linked.carried)
     context = [f"Earlier question: {linked.earlier}"] if linked.earlier else []
     context += [f"Still about: {carried}."] if carried else []
     return f"{question} ({' '.join(context)})" if context else question
