@@ -12,7 +12,7 @@ from fabsleuth.agent.workflows.cues import with_cued
 from fabsleuth.agent.workflows.descriptions import ABOUT_A_FAILURE, as_description, describes_nothing
 from fabsleuth.agent.workflows.goals import Goal, intent_of, may_describe_a_failure, read_goal, split_goals
 from fabsleuth.agent.workflows.library import Ranked, library
-from fabsleuth.agent.workflows.omissions import described, say_what_is_left_out
+from fabsleuth.agent.workflows.omissions import NARROWING, described, say_what_is_left_out
 from fabsleuth.agent.workflows.passages import close_passage, still_to_do
 from fabsleuth.agent.workflows.picking import PICKING, picking
 from fabsleuth.agent.workflows.running import Outcome, run_workflow
@@ -116,7 +116,7 @@ def _may_stand_in_a_document(opening: Opening, whole: Goal) -> bool:
 
 def _answer_from_documents(executor: Executor, opening: Opening, goals: list[Goal]) -> bool:
     """A close passage leads, in place of whatever was tried before."""
-    if not executor.settings.retrieval or not (passage := close_passage(executor, executor.run.question)):
+    if not executor.settings.retrieval or not (passage := close_passage(executor)):
         return False
     opening.tried += opening.evidence
     opening.evidence, opening.leading, opening.notes = [passage], [passage], []
@@ -181,7 +181,7 @@ def _pursue_all(executor: Executor, opening: Opening, goals: list[Goal]) -> None
     for goal in goals:
         if not goal.tool:
             # A part that names nothing, such as "what do I tell them?", seldom asks for more.
-            names_something = goal.linked.stated & {"topic", *_NARROWING}
+            names_something = goal.linked.stated & {"topic", *NARROWING}
             (missed if names_something else opening.notes).append(f'Not answered: "{goal.text}".')
             continue
         if last and _selected_nothing(last) and refers_back(goal.linked.masked, words):

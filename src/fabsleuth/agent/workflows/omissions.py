@@ -10,7 +10,7 @@ from fabsleuth.testdata.scope import Scope
 # Slots that change what an answer means, so the user is told when no step took them.
 _MATERIAL = {*Scope.model_fields, "test", "bin", "pin", "by", "below", "above", "first_pass", "sigma", "step"}
 _MATERIAL |= {"customers", "packages", "low", "high", "to", "widen", "widen_pct", "x", "y", "chip_id", "tool"}
-_NARROWING = {*Scope.model_fields, "test", "bin", "first_pass"} - {"stage"}
+NARROWING = {*Scope.model_fields, "test", "bin", "first_pass"} - {"stage"}
 
 
 def say_what_is_left_out(notes: list[str], ran: list[Workflow], linked: Linked, outcome: Outcome) -> None:
@@ -27,7 +27,7 @@ def say_what_is_left_out(notes: list[str], ran: list[Workflow], linked: Linked, 
         unread += [text for text in picks if text and not {"below", "above"} & linked.slots.keys()]
     else:
         # An analysis of other dies than those asked for is as misleading as a wrong count.
-        unread += [described(slot, linked.slots[slot]) for slot in sorted(unapplied & _NARROWING)]
+        unread += [described(slot, linked.slots[slot]) for slot in sorted(unapplied & NARROWING)]
     if any(step.tool in QUERY_TOOLS for step in workflow.steps):
         # A confirmed query may hold the very condition that no slot does.
         left, unread = [*left, *unread], []
