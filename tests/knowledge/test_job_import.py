@@ -33,6 +33,17 @@ def test_recognise(lab, tmp_path, header, is_jobs):
     assert job_import.recognise(lab, read_tables(path)[0]) == is_jobs
 
 
+def test_shortened_headers(lab, load_jobs):
+    load_jobs(
+        "FAR #,Rcvd,Cust.,Lot / date code,Cust. complaint,Techniques used,Fail mech.,RC (final),CA\n"
+        "FAR-1,2026-02-17,Halden,7Q1904,No output,EMMI,Stringer,Worn ring,Shorter interval\n"
+    )
+    job = find_job(lab, "FAR-1")
+    assert (job.opened, job.customer, job.lots) == (date(2026, 2, 17), "Halden", ["7Q1904"])
+    assert (job.summary, job.steps[0].method, job.mechanism) == ("No output", "EMMI", "Stringer")
+    assert (job.root_cause, job.corrective_action, job.extra) == ("Worn ring", "Shorter interval", {})
+
+
 def test_usual_and_unknown_columns(lab, load_jobs, call):
     load_jobs(
         "FA No.,Date Received,Part Number,Lot,Description,Failure Mechanism,Supplier,Closed\n"

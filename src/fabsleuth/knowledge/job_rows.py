@@ -46,6 +46,11 @@ def _columns() -> dict[str, Any]:
     file = resources.files("fabsleuth.knowledge") / "data" / "job_columns.toml"
     usual = tomllib.loads(file.read_text("utf-8"))
     usual["fields"]["id"] += usual["vague_ids"]
+    for names in usual["fields"].values():
+        for word, forms in usual["short"].items():
+            names += [
+                name.replace(word, form) for name in names if f" {word} " in f" {name} " for form in forms
+            ]
     return usual
 
 
