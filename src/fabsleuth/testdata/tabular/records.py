@@ -90,12 +90,22 @@ def _history(layout: Layout, notes: list[str]) -> pa.Table:
     lots = layout.ids("lot", required=True)
     rows = {
         "lot": lots,
-        "step": layout.ids("step", required=True),
+        "step": _steps(layout),
         "tool": layout.ids("tool" if layout.has("tool") else "chamber"),
         "chamber": layout.ids("chamber" if layout.has("tool") else ""),
         "time": layout.times(),
     }
     return _for_each_wafer(pa.table(rows), layout.wafer_keys(lots))
+
+
+def _steps(layout: Layout) -> pa.Array:
+    """A numbered step is "2100 Poly etch": people ask by its name, and names such as Clean recur."""
+    steps, names = layout.ids("step", required=True), layout.ids("step_name")
+    # One name for each number, so that a blank cell does not split a step in two.
+    named = pc.is_valid(names)
+    first = names.filter(named).take(pc.index_in(steps, steps.filter(named)))
+    joined = pc.binary_join_element_wise(steps, first, " ", null_handling="skip")
+    return pc.if_else(pc.match_substring_regex(steps, r"\pL{3}"), steps, joined)
 
 
 def _changes(layout: Layout, notes: list[str]) -> pa.Table:
