@@ -258,6 +258,13 @@ def pursue(
             also.append(other)
             for item in second.evidence:
                 outcome.add(item, item in second.leading)
+    rows = [row for item in outcome.evidence for row in item.finding.rows]
+    if (
+        best.name == "documents"
+        and not outcome.refusal
+        and all(row.get("strength") == "weak" for row in rows)
+    ):
+        outcome.refusal = "The lab's documents do not answer this."
     _keep(opening, outcome)
     opening.notes += [f"No tool covers: {'; '.join(outcome.gaps)}."] if outcome.gaps else []
     if not outcome.refusal and not best.free_text:
