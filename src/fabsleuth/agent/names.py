@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -40,6 +40,21 @@ def name_key(text: str) -> str:
     return key
 
 
+_Shelf = dict[str, list[tuple[str, str, Any]]]
+
+
+# A new file changes one list of names, and the others stay as they were filed.
+@lru_cache(maxsize=32)
+def _file(slot: str, names: tuple[str, ...], values: tuple[Any, ...]) -> tuple[_Shelf, set[str]]:
+    """The names by their letters and digits, and those that read as statements."""
+    plain = (name if name.isascii() and "\n" not in name else name_key(name) for name in names)
+    bare = "\n".join(plain).lower().translate(_NO_PUNCTUATION).split("\n")
+    shelf: _Shelf = {}
+    for letters, name, value in zip(bare, names, values, strict=False):
+        shelf.setdefault(letters, []).append((name, slot, value))
+    return shelf, set(filter(reads_as_statement, names))
+
+
 class NameIndex:
     """From a name's key to the slots and values that it may stand for, the likeliest first.
 
@@ -48,16 +63,11 @@ class NameIndex:
     """
 
     def __init__(self) -> None:
-        self._filed: dict[str, list[tuple[str, str, Any]]] = {}
-
-    def add(self, slot: str, names: Sequence[str], values: Iterable[Any]) -> None:
-        plain = (name if name.isascii() and "\n" not in name else name_key(name) for name in names)
-        bare = "\n".join(plain).lower().translate(_NO_PUNCTUATION).split("\n")
-        for letters, name, value in zip(bare, names, values, strict=False):
-            self._filed.setdefault(letters, []).append((name, slot, value))
+        self.shelves: list[_Shelf] = []
 
     def get(self, key: str, default: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-        filed = self._filed.get(key.replace("-", "").lower(), []) if key else []
+        letters = key.replace("-", "").lower()
+        filed = (entry for shelf in self.shelves for entry in shelf.get(letters, ())) if key else ()
         found = dict.fromkeys((slot, value) for name, slot, value in filed if name_key(name) == key)
         return list(found) or default
 
@@ -87,11 +97,13 @@ class LabNames:
 
     def add(self, slot: str, names: Iterable[str], values: Iterable[Any] | None = None) -> None:
         """Names, each of which stands for its value, or else for itself."""
-        names = list(names)
-        values = names if values is None else list(values)
+        names = tuple(names)
+        values = names if values is None else tuple(values)
         self._values[slot] |= dict.fromkeys(values)
-        self.wordy.update(filter(reads_as_statement, names))
-        self.index.add(slot, names, values)
+        if names:
+            shelf, wordy = _file(slot, names, values)
+            self.index.shelves.append(shelf)
+            self.wordy |= wordy
 
     def add_short_forms(self, slot: str, forms: Iterable[tuple[str, str]]) -> None:
         """Add each (short form, name) whose short form fits no other name."""
