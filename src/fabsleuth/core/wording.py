@@ -65,7 +65,11 @@ def nearest(name: str, known: Sequence[str], most: int = 3) -> list[str]:
     from rapidfuzz import fuzz, process
 
     matches = process.extract(name, known, scorer=fuzz.ratio, processor=str.casefold, limit=most)
-    return [match for match, _, _ in matches]
+    # Among serial names, two swapped digits score no better than dozens of others.
+    key = name.casefold()
+    swaps = {key[:at] + key[at + 1] + key[at] + key[at + 2 :] for at in range(min(len(key) - 1, 64))}
+    swapped = [other for other in known if len(other) == len(name) and other.casefold() in swaps]
+    return list(dict.fromkeys([*swapped, *(match for match, _, _ in matches)]))[:most]
 
 
 def unknown(noun: str, name: str, known: Sequence[str]) -> str:
