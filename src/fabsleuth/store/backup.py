@@ -94,7 +94,7 @@ def dated(folder: Path, stem: str) -> Path:
 def snapshot(database: Database, folder: Path) -> set[str]:
     """Copy one state of the database into an embedded one there, and return the files that it names."""
     if not database.shared:
-        # Twenty times as fast as copying rows. It is a transaction of its own.
+        # Several times as fast as copying rows. It is a transaction of its own.
         with database.read() as connection:
             connection.exec_driver_sql("COMMIT")
             connection.exec_driver_sql("VACUUM INTO ?", (str(folder / sqlite.FILE_NAME),))
