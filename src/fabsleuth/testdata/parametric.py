@@ -271,9 +271,11 @@ def mean_matrix(
         **params,
     )
     cells = cohort.arrays(
-        f"""WITH {numbered} SELECT point, test_id,
-                   avg(value) AS mean FROM results JOIN numbered USING (part_id)
-            WHERE value IS NOT NULL AND results.passed IS NOT FALSE GROUP BY point, test_id""",
+        # Given a WHERE on the results, DuckDB takes them for the smaller side and holds them all in memory.
+        f"""WITH {numbered} SELECT * FROM (
+                SELECT point, test_id, avg(CASE WHEN results.passed IS NOT FALSE THEN value END) AS mean
+                FROM results JOIN numbered USING (part_id) GROUP BY point, test_id
+            ) WHERE mean IS NOT NULL""",
         **params,
     )
     ids, columns = np.unique(cells["test_id"], return_inverse=True)
