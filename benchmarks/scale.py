@@ -33,7 +33,7 @@ def calls_of(lab, home, left_out):
         ]
     calls += [*scale_calls.question_calls(), *scale_calls.page_calls(), *scale_calls.change_calls(lab)]
     # A call that is stopped takes its process's caches with it, so the long ones come last.
-    return sorted(calls, key=lambda call: "all lots" in call.label)
+    return sorted(calls, key=lambda call: ", all" in call.label)
 
 
 def chosen(calls, interface, options):

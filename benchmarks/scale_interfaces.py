@@ -103,9 +103,10 @@ class Cli(Interface):
         words = [*([] if call.method == "command" else [call.method]), *call.words]
         for name, value in call.arguments.items():
             words += [f"--{name}", *map(str, value if isinstance(value, list) else [value])]
+        nothing = subprocess.DEVNULL
         with tempfile.TemporaryFile("w+", encoding="utf-8") as errors:
             command = [sys.executable, "-m", "fabsleuth", *words, "--json", "-w", str(self.home)]
-            self.process = process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
+            self.process = process = psutil.Popen(command, stdin=nothing, stdout=nothing, stderr=errors)
             failed, self.process = process.wait(), None
             errors.seek(0)
             return errors.read()[-300:] or "It failed." if failed else ""
@@ -118,7 +119,9 @@ class Rest(Interface):
         from web import serve
 
         address, self.process = self.opened.enter_context(serve(self.home))
-        self.client = self.opened.enter_context(httpx.Client(base_url=address, timeout=None))
+        self.client = self.opened.enter_context(
+            httpx.Client(base_url=address, timeout=None, follow_redirects=True)
+        )
 
     def make(self, call):
         if call.method == "page":
@@ -160,4 +163,5 @@ class Mcp(Interface):
         return result["content"][0]["text"] if result.get("isError") else ""
 
 
-INTERFACES = {"Python": Python, "CLI": Cli, "REST": Rest, "MCP": Mcp}
+# Python comes last, or `worker` would take over the long calls that were stopped.
+INTERFACES = {"REST": Rest, "MCP": Mcp, "CLI": Cli, "Python": Python}
