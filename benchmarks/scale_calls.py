@@ -82,6 +82,9 @@ _WHOLE_COMMANDS = {"doctor", "memory", "review list", "sources list"}
 _NOT_TIMED = {
     "they run until stopped, and are timed as REST and MCP": ["serve", "mcp"],
     "they copy or move a whole lab, or build one": ["backup", "restore", "move", "demo"],
+    "they change accounts, and read none of the lab's data": [
+        f"users {name}" for name in ("add", "token", "revoke", "remove")
+    ],
     "it is timed through Python": ["sources remove"],
     "they need a model, or something that a person made or left waiting": [
         *(f"prompts {name}" for name in ("add", "diff", "activate", "rollback")),
@@ -145,7 +148,6 @@ def command_calls(workspace, left_out):
         "sql": [_OWN["sql"]["query"]],
         "watch": [FILES / "jobs" / "0", "--once", "--settle", 0],
         "worker": ["--once"],
-        **{f"users {name}": ["benchmark"] for name in ("add", "token", "revoke", "remove")},
     }
     reasons = {name: reason for reason, names in _NOT_TIMED.items() for name in names}
 
