@@ -3,6 +3,7 @@
 import pytest
 
 from fabsleuth.workspace import Workspace
+from tests.standin import ModelServer, Status
 
 FILES = {
     # K10 yields 3 of 4, K11 1 of 4 and K12 2 of 4.
@@ -72,6 +73,19 @@ def test_a_missing_link_never_widens_to_all_lots(workspace, question, reason):
     run = workspace.ask(question)
     assert run.status == "cannot_answer"
     assert reason in run.answer.partition("\n\n")[0]
+
+
+def test_a_small_model_cannot_displace_the_findings_conclusion(workspace):
+    with ModelServer(Status(400), "Lot K10 has a final yield of 75.0 % [E1].") as server:
+        run = workspace.using(**server.settings, roles={"default": {"window": 4096}}).ask("Good dies in K10?")
+    assert run.usage.model_calls == 1
+    assert "3 of 4 dies" in run.answer.partition("\n\n")[0]
+
+
+def test_a_small_model_does_not_answer_a_cost_with_a_yield(workspace):
+    with ModelServer(Status(400)) as server:
+        run = workspace.using(**server.settings).ask("What did the foundry charge us for K10?")
+    assert (run.status, run.evidence, run.usage.model_calls) == ("cannot_answer", [], 0)
 
 
 def test_that_job_is_the_one_just_shown(workspace):

@@ -174,3 +174,25 @@ def test_any_reply_is_sorted_without_error(tmp_path_factory, reply):
         f"{reply} 77.7 % [E1]."
     )
     assert all("77.7" not in claim.text for claim in checked.claims)
+
+
+@pytest.mark.parametrize(
+    ("relation", "holds"),
+    [
+        ("which is within the limit of", True),
+        ("below the allowed limit of", True),
+        ("which does not exceed the limit of", True),
+        ("exceeding the allowed limit of", False),
+        ("over a limit of", False),
+        ("which is not under the limit of", False),
+    ],
+)
+def test_a_comparison_of_two_true_figures_must_hold_too(tmp_path, relation, holds):
+    finding = Finding(
+        summary="pad.png passes: voids take 18.2 % of the pad, against a limit of 25.0 %.",
+        verdicts=[Verdict(subject="pad.png", value="pass")],
+    )
+    verifier = Verifier(
+        "", [Evidence(id="E1", tool="inspect_image", arguments={}, finding=finding)], (), tmp_path
+    )
+    assert bool(verifier.check(f"Voids take 18.2% of the pad, {relation} 25.0% [E1].").facts) == holds

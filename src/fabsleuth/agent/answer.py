@@ -27,21 +27,10 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
     opening_leads = opening.confident and not overruled
 
     if facts:
-        from fabsleuth.agent.planners.conclusion import verifier
-
         # A finding is added where the model's sentences leave it out, unless a capable model called
         # for it and then set it aside.
-        repeats = verifier(executor).repeats
-        missed = [item for item in opening.leading if not repeats(facts, _summary(item)[0][0].text)]
-        leading = missed if opening_leads else []
         unweighed = [item for item in later if item.id not in executor.state.deliberate]
-        rest = _summaries([item for item in [*opening.evidence, *unweighed] if item not in leading], [])
-        paragraphs = [
-            *_summaries(leading, leading),
-            facts[:CONCLUSION_SENTENCES],
-            facts[CONCLUSION_SENTENCES:],
-            *([claim for claim in claims if not repeats(facts, claim.text, wholly=True)] for claims in rest),
-        ]
+        paragraphs = _worded(executor, opening, facts, [*opening.evidence, *unweighed], opening_leads)
         used = [item for item in run.evidence if item.id in cited | opened or item in unweighed]
     else:
         used = opening.evidence + later
@@ -76,6 +65,32 @@ def write_answer(executor: Executor, opening: Opening, worded: list[Claim]) -> N
     run.status = "cannot_answer" if refused else "answered"
     run.claims = [claim for claims in _without_repeats([*paragraphs, hypotheses]) for claim in claims]
     run.answer = "\n\n".join(filter(None, blocks))
+
+
+def _worded(
+    executor: Executor, opening: Opening, facts: list[Claim], shown: list[Evidence], opening_leads: bool
+) -> list[list[Claim]]:
+    """The model's sentences, and what the findings say beyond them."""
+    from fabsleuth.agent.planners.conclusion import verifier
+
+    repeats = verifier(executor).repeats
+    leading = opening.leading if opening_leads else []
+    if opening.keeps_its_words and leading:
+        conclusion, *detail = _summaries(shown, leading)
+        new = [fact for fact in facts if not repeats(conclusion, fact.text, wholly=True)]
+        room = max(0, CONCLUSION_SENTENCES - len(conclusion))
+        rest = ([claim for claim in claims if not repeats(new, claim.text, wholly=True)] for claims in detail)
+        return [conclusion + new[:room], new[room:], *rest]
+    # A verdict is given in the finding's own words, and findings that lead do so together.
+    if all(not item.finding.verdicts and repeats(facts, _summary(item)[0][0].text) for item in leading):
+        leading = []
+    others = _summaries([item for item in shown if item not in leading], [])
+    return [
+        *_summaries(leading, leading),
+        facts[:CONCLUSION_SENTENCES],
+        facts[CONCLUSION_SENTENCES:],
+        *([claim for claim in claims if not repeats(facts, claim.text, wholly=True)] for claims in others),
+    ]
 
 
 def write_proposal(executor: Executor) -> None:

@@ -25,6 +25,7 @@ from fabsleuth.core.tool import all_tools
 from fabsleuth.core.wording import listing
 from fabsleuth.lab import Lab
 
+_UNKNOWABLE = ("not_recorded", "forecast")
 _SUGGESTIONS = 3
 _SHORTEST_ACCOUNT = 7
 
@@ -39,6 +40,7 @@ class Opening:
         refusal: Why the question cannot be answered.
         confident: Whether the question was recognised, so that the evidence or the refusal is to the point.
         final: Whether the run ends here, because a name does not exist.
+        keeps_its_words: Whether the findings' conclusion leads whatever a model writes, as for a small one.
         shortlist: Tools, the likeliest first.
         notes: What was assumed or not applied.
     """
@@ -52,6 +54,7 @@ class Opening:
     refusal: str | None = None
     confident: bool = False
     final: bool = False
+    keeps_its_words: bool = False
     notes: list[str] = field(default_factory=list)
     suggestions: list[str] = field(default_factory=list)
 
@@ -97,6 +100,8 @@ def open_question(executor: Executor) -> Opening:
         _try_diagnosis(executor, opening, whole.ranked)
     if not cites and _may_stand_in_a_document(opening, whole):
         _answer_from_documents(executor, opening, goals)
+    # Test results say nothing of a cost or of next month, so what a planner finds must not pass for that.
+    opening.confident |= whole.ranked[0][0].name in _UNKNOWABLE or bool(whole.linked.unread)
     return opening
 
 

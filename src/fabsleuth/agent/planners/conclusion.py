@@ -4,7 +4,7 @@ from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.names import lab_names
 from fabsleuth.agent.opening import Opening
 from fabsleuth.agent.planners.loop import situation, whole_sentences
-from fabsleuth.agent.planners.observations import clip, conclusion_of
+from fabsleuth.agent.planners.observations import clip, summary_of
 from fabsleuth.agent.planners.offers import is_small
 from fabsleuth.agent.verify import Checked, Verifier
 from fabsleuth.core.errors import Unavailable
@@ -16,8 +16,8 @@ from fabsleuth.models.prompts import prompt
 
 # Past about three sentences a small model copies out the evidence, slowly.
 SHORT_ANSWER_TOKENS = 80
-# A finding that settles the question leads anyway, so a small model gets its conclusion alone, and one try.
-BRIEF_TOKENS, BRIEF_ANSWER_TOKENS = 130, 48
+# A finding that settles the question leads anyway, so a small model gets no rows, and one try.
+BRIEF_TOKENS, BRIEF_ANSWER_TOKENS = 150, 44
 
 
 def conclude(executor: Executor, chat: Chat, opening: Opening, draft: str | None = None) -> list[Claim]:
@@ -26,10 +26,11 @@ def conclude(executor: Executor, chat: Chat, opening: Opening, draft: str | None
     if draft is None and (not evidence or executor.limit_reached()):
         return []
     instructions = f"{prompt(root, 'answer')} {intent_brief(executor, opening)}".strip()
-    is_brief = draft is None and is_small(chat) and opening.settled and _found_nothing_more(executor, opening)
+    opening.keeps_its_words = draft is None and is_small(chat)
+    is_brief = opening.keeps_its_words and opening.settled and _found_nothing_more(executor, opening)
     most: int | None
     if is_brief:
-        found = [conclusion_of(item, BRIEF_TOKENS // len(opening.leading)) for item in opening.leading]
+        found = [summary_of(item, BRIEF_TOKENS // len(opening.leading)) for item in opening.leading]
         shown, most = "\n".join([*found, f"Question: {opening.task}"]), BRIEF_ANSWER_TOKENS
     else:
         shown, most = situation(executor, chat, opening.task), SHORT_ANSWER_TOKENS if is_small(chat) else None

@@ -31,8 +31,8 @@ def observation(evidence: Evidence, allowance: int, first_row: int = 0) -> str:
     return _fenced(evidence, text)
 
 
-def conclusion_of(evidence: Evidence, allowance: int) -> str:
-    return _fenced(evidence, clip(evidence.finding.summary.partition("\n\n")[0], allowance))
+def summary_of(evidence: Evidence, allowance: int) -> str:
+    return _fenced(evidence, clip(evidence.finding.summary, allowance))
 
 
 def _fenced(evidence: Evidence, text: str) -> str:

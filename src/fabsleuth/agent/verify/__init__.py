@@ -214,7 +214,8 @@ class Verifier:
         if cue("negation").search(text) and not any(clause.numbers for clause in clauses):
             return self._unsupported_denial(text, supports)
         return (
-            judgements.wrong_conclusion(text, supports, self._reader, self._root)
+            judgements.wrong_comparison(text, clauses)
+            or judgements.wrong_conclusion(text, supports, self._reader, self._root)
             or judgements.unsupported_opinion(clauses, supports)
             or judgements.unsupported_words(clauses, judgements.stems(f"{found} {self._question}"))
             or (self._objection(text) if cue("advice").search(text) else None)

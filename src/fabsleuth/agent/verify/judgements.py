@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import Stemmer
@@ -12,6 +13,11 @@ from fabsleuth.agent.verify.reading import WORDS, Clause, Number, Reader, cue
 from fabsleuth.agent.verify.support import Support
 from fabsleuth.diagnosis.knowledge_base import mechanisms_named, methods_named
 
+_COMPARED = re.compile(
+    r"(?i)(?P<denied>(?:\bnot?|n't|\bwithout) (?:\w+ )?)?"
+    r"\b(?:(?P<more>exceed\w*|surpass\w*|above|over|beyond|(?:more|higher|greater|larger) than)"
+    r"|below|under|within|(?:less|lower|smaller) than) (?:[a-z-]+ ){0,5}\(?$"
+)
 _JUDGES = re.compile(
     r"(?i)\b(lot|wafer|image|part|unit)\b[ #]*(has )?(pass\w* (all|every)\b|(pass|fail)\w*\W*$)"
     r"|^\W*#+ (has )?pass\w*\W*$"
@@ -155,6 +161,22 @@ def wrong_rank(clause: Clause, supports: Sequence[Support], column: str | None) 
             mine = next((value for row_names, value in values if first in row_names), own[0])
             if mine != (min if side == "less" else max)(own):
                 return f"{support.evidence.id} has them the other way round"
+    return None
+
+
+def wrong_comparison(sentence: str, clauses: Sequence[Clause]) -> str | None:
+    """ "18 %, which exceeds the limit of 25 %" has both figures right, and is false."""
+    measures = [number for clause in clauses for number in clause.numbers if number.percent or number.unit]
+    position = 0
+    for first, second in pairwise(measures):
+        start = sentence.find(first.text, position) + len(first.text)
+        position = sentence.find(second.text, start)
+        found = _COMPARED.search(sentence, start, position)
+        if found and (first.percent, first.unit) == (second.percent, second.unit):
+            gap = first.value * first.scale - second.value * second.scale
+            is_more = bool(found["more"]) != bool(found["denied"])
+            if gap and (gap > 0) != is_more:
+                return f"{first.text} is not {'above' if is_more else 'below'} {second.text}"
     return None
 
 
