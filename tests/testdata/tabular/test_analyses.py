@@ -64,6 +64,26 @@ def test_a_process_window_a_step_and_a_limit_are_found(desk):
         desk.tool("etest_summary", lots="F99")
 
 
+def test_a_shift_that_several_low_lots_share_leads_the_answer(desk):
+    rng = np.random.default_rng(3)
+    fails = np.array([2, 4, 3, 24, 2, 3, 12, 2, 23, 4, 3, 25, 4, 2])
+    # Among the ordinary lots VTN has the opposite order, so ranks see nothing.
+    vtn = np.where(fails > 20, 570, 620 + fails.clip(max=4)) + rng.normal(0, 0.3, 14)
+    load_lots(desk, fails, {"TOX": rng.normal(125, 1, 14), "VTN": vtn})
+    finding = desk.tool("etest_correlation")
+    assert finding.summary.startswith("Lots F3, F8 and F11 stand out both in final yield (76.0 % against 97")
+    assert "in VTN (5" in finding.summary and "TOX" not in finding.summary
+    assert not any(row["significant"] for row in finding.rows)
+
+
+def test_a_parameter_has_the_mean_and_deviation_of_its_sites(desk):
+    sites = [("A", 1, 1, 1.0), ("A", 1, 2, 2.0), ("A", 1, 3, 9.0), ("A", 2, 1, 4.0), ("B", 1, 1, 50.0)]
+    desk.load(table("Lot,Wafer,Site,VTN", sites))
+    finding = desk.tool("etest_summary", lots="A", parameter="VTN")
+    assert "4 sites have a mean of 4 and" in finding.summary
+    assert finding.rows[-1]["std"] == pytest.approx(np.std([1, 2, 9, 4], ddof=1))
+
+
 def test_quantiles_agree_with_numpy():
     values = np.random.default_rng(0).normal(size=(9, 4))
     values[[0, 1, 2, 5], [0, 0, 1, 2]] = np.nan
@@ -87,6 +107,17 @@ def test_the_simulated_shift_is_named_and_healthy_lots_are_not(sim_lab):
     assert (
         "excess loss at the edge" in tool("etest_correlation", pattern="edge", products=lot.product).summary
     )
+
+
+def test_a_numbered_step_is_found_by_its_name_or_its_number(desk):
+    desk.load(
+        "LOTID,OPER,OPER_DESC,EQP_ID\nA,210,Clean,W1\nA,2100,Poly etch,E3\nA,2200,Clean,W2\n"
+        "A,SORT,Probe,T1\nA,9000,,X1\nB,2100,,E7\n"
+    )
+    steps = [row["step"] for row in desk.tool("lot_history", lots="A").rows]
+    assert steps == ["210 Clean", "2100 Poly etch", "2200 Clean", "SORT", "9000"]
+    for step, tools in [("etch", ["E3", "E7"]), ("2100", ["E3", "E7"]), ("210", ["W1"])]:
+        assert [row["tool"] for row in desk.tool("lot_history", lots=["A", "B"], step=step).rows] == tools
 
 
 def test_lot_history(desk):

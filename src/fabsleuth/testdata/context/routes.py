@@ -85,10 +85,12 @@ def look_up(lab: Lab, lots: Sequence[str], wanted: Filter) -> Finding:
 
 
 def _like(text: str, known: Sequence[str]) -> list[str]:
-    """The name itself; else those that hold it, unless it ends in a number, as ETCH1 is not ETCH12."""
+    """The name itself; else those that hold it. A number must be a first word, as ETCH1 is not ETCH12."""
     key = header_key(text)
     exact = [name for name in known if header_key(name) == key]
-    return exact or [name for name in known if key and not key[-1].isdigit() and key in header_key(name)]
+    if key[-1:].isdigit():
+        return exact or [name for name in known if header_key(name.partition(" ")[0]) == key]
+    return exact or [name for name in known if key and key in header_key(name)]
 
 
 def _visits(history: pa.Table) -> list[Row]:

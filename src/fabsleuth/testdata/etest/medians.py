@@ -31,6 +31,7 @@ class Medians:
         wafers: `lot`, `wafer_key`, `recorded_lot`, `product` and `time`.
         parameters: `parameter` and `unit`.
         sites: How many readings each median is of; `beyond`, how many of them are outside their limits.
+        means: Of those readings; `squares`, the sum of their squared distances from it.
     """
 
     wafers: list[Row]
@@ -40,6 +41,8 @@ class Medians:
     high: Floats
     sites: NDArray[np.int64]
     beyond: NDArray[np.int64]
+    means: Floats
+    squares: Floats
 
     @property
     def names(self) -> list[str]:
@@ -64,6 +67,13 @@ class Medians:
 
     def say(self, column: int, value: float) -> str:
         return wording.quantity(value, self.parameters[column]["unit"])
+
+    def moments(self, rows: list[int], column: int) -> tuple[float, float | None]:
+        """The mean and standard deviation of every site of these wafers."""
+        sites, means = self.sites[rows, column], self.means[rows, column]
+        mean, freedom = float(np.average(means, weights=sites)), sites.sum() - 1
+        squares = self.squares[rows, column].sum() + (sites * (means - mean) ** 2).sum()
+        return mean, float(np.sqrt(squares / freedom)) if freedom else None
 
     def of(self, lots: Iterable[str], wafer_keys: Iterable[str | None]) -> dict[str, Floats]:
         """For each parameter, a value for each of these wafers. See `matched`."""
@@ -102,6 +112,8 @@ def wafer_medians(etest: pa.Table) -> Medians:
         values[sites > 0] = group_medians(value, ((sites > 0).cumsum() - 1)[cell])
     lows[cell], highs[cell] = low, high
     beyond = np.bincount(cell[(value < low) | (value > high)], minlength=len(sites))
+    means = np.bincount(cell, value, len(sites)) / np.maximum(sites, 1)
+    squares = np.bincount(cell, (value - means[cell]) ** 2, len(sites))
     return Medians(
         etest.select(["lot", "wafer_key", "recorded_lot", "product", "time"]).take(first_wafers).to_pylist(),
         etest.select(["parameter", "unit"]).take(first_parameters).to_pylist(),
@@ -110,6 +122,8 @@ def wafer_medians(etest: pa.Table) -> Medians:
         highs.reshape(shape),
         sites.reshape(shape),
         beyond.reshape(shape),
+        means.reshape(shape),
+        np.asarray(squares, float).reshape(shape),
     )
 
 

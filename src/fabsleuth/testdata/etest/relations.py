@@ -10,7 +10,7 @@ from fabsleuth.testdata import context, plots
 from fabsleuth.testdata.cohorts import paragraphs, upper_first
 from fabsleuth.testdata.etest.medians import by_group
 from fabsleuth.testdata.etest.responses import Response
-from fabsleuth.testdata.etest.screen import Screen, screen_etest
+from fabsleuth.testdata.etest.screen import Coincidence, Screen, screen_etest
 from fabsleuth.testdata.settings import analysis_settings
 from fabsleuth.testdata.stats.screening import Association, screen_numbers
 
@@ -37,18 +37,26 @@ def relate(lab: Lab, response: Response, parameter: str | None, top: int) -> Fin
         )
     real = [found for found in screen.associations if found.q < settings.significance]
     best, screened = screen.associations[0], count(len(screen.associations), "e-test parameter")
+    columns = [screen.column(found.name) for found in screen.associations]
+    shifts = screen.coincidences(columns, settings.hold_sigmas)
+    together, shared = _coincidences(screen, response, shifts), bool(shifts) and len(shifts[0].lots) > 1
     if real:
         others = f" So {'does' if len(real) == 2 else 'do'} {listing([r.name for r in real[1:]], 4)}." * (
             len(real) > 1
         )
         lead = f"{best.name} goes with {response.name} in {cohort.subject} ({_strength(best)}).{others}"
-        lead += f" {_effect(screen, response, best)}"
+        lead += f" {_effect(screen, response, best)} {together}"
+    elif shared:
+        best = screen.associations[columns.index(shifts[0].column)]
+        lead = (
+            f"{together} No ordinary lot has that shift in {best.name}. Ranks over "
+            f"{cohort.subject} cannot confirm a shift in so few ({_strength(best)})."
+        )
     else:
         none = f"None of the {screened} goes" if len(screen.associations) > 1 else f"{best.name} does not go"
         closest = f"; the closest is {best.name}" * (len(screen.associations) > 1)
         lead = f"{none} with {response.name} in {cohort.subject} beyond chance{closest} ({_strength(best)})."
-    columns = [screen.column(found.name) for found in screen.associations]
-    together = _coincidences(screen, response, columns, settings.hold_sigmas)
+        lead += f" {together}"
     caveats = _caveats(screen, response, real, lots)
     column, unit = screen.column(best.name), screen.medians.parameters[screen.column(best.name)]["unit"]
     drawn = [row for row in matched if np.isfinite(screen.values[row, column])]
@@ -59,7 +67,7 @@ def relate(lab: Lab, response: Response, parameter: str | None, top: int) -> Fin
     title = f"{upper_first(response.name)} against {best.name}, {cohort.subject}"
     return Finding(
         summary=paragraphs(
-            f"{lead} {together}",
+            lead,
             f"Wafer medians of {screened} were screened on ranks over {size}, between and within lots, at "
             f"a false discovery rate of {100 * settings.significance:g} %.",
         ),
@@ -129,18 +137,23 @@ def _effect(screen: Screen, response: Response, found: Association) -> str:
     return f"It moves {shape}: {low}, {mid} and {high}."
 
 
-def _coincidences(screen: Screen, response: Response, columns: list[int], sigmas: float) -> str:
-    told: dict[str, tuple[float, list[str]]] = {}
-    for lot, column, value, level in screen.coincidences(columns, sigmas):
-        usual = screen.medians.say(column, float(np.nanmedian(screen.values[:, column])))
-        reading = f"{screen.medians.names[column]} ({screen.medians.say(column, value)} against {usual})"
-        told.setdefault(lot, (level, []))[1].append(reading)
-    usual = response.say(float(np.nanmedian(screen.response)))
-    return " ".join(
-        f"Lot {lot} alone stands out both in {response.name} ({response.say(level)} against {usual}) and in "
-        f"{listing(readings, 3)}: a lead to follow, not a correlation."
-        for lot, (level, readings) in list(told.items())[:2]
-    )
+def _coincidences(screen: Screen, response: Response, found: list[Coincidence]) -> str:
+    by_lots: dict[tuple[str, ...], list[Coincidence]] = {}
+    for item in found:
+        by_lots.setdefault(tuple(item.lots), []).append(item)
+    told = []
+    for lots, items in list(by_lots.items())[:2]:
+        who = f"Lots {listing(lots, 5)} stand" if len(lots) > 1 else f"Lot {lots[0]} alone stands"
+        level = " against ".join(map(response.say, items[0].responses))
+        readings = [
+            f"{screen.medians.names[item.column]} "
+            f"({' against '.join(screen.medians.say(item.column, value) for value in item.values)})"
+            for item in items
+        ]
+        told.append(
+            f"{who} out both in {response.name} ({level}) and in {listing(readings, 3)}: a lead to follow."
+        )
+    return " ".join(told)
 
 
 def _caveats(screen: Screen, response: Response, real: list[Association], lots: int) -> list[str]:

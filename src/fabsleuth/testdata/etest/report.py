@@ -143,9 +143,12 @@ def _level_row(group: Group, column: int, outliers: int, moved: bool) -> Row:
         medians.low[rows[-1], column],
         medians.high[rows[-1], column],
     )
+    mean, sigma = medians.moments(rows, column)
     return {
         "parameter": medians.names[column],
         "median": float(np.median(values)),
+        "mean": mean,
+        "std": sigma,
         "unit": medians.parameters[column]["unit"],
         "sites": int(medians.sites[rows, column].sum()),
         "sites_out": int(medians.beyond[rows, column].sum()),
@@ -168,7 +171,11 @@ def _level(group: Group, level: Row, column: int, subject: str) -> str:
     if len(group.reference) < len(group.rows) and np.isfinite(usual := group.usual()[column]):
         text += f", against {say(usual)} in {len(group.lots(group.reference)):,} other lots"
     limits = [f"{end} limit {say(level[end])}" for end in ("low", "high") if level[end] is not None]
-    return f"{text}{f' ({listing(limits)})' * bool(limits)}."
+    text += f" ({listing(limits)})" * bool(limits)
+    if level["std"] is not None:
+        text += f". Its {level['sites']:,} sites have a mean of {say(level['mean'])} and a standard"
+        text += f" deviation of {say(level['std'])}"
+    return f"{text}."
 
 
 def _standing_out(group: Group, odd: list[Row], top: int) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +17,23 @@ from fabsleuth.testdata.stats.screening import Association, Floats, screen_numbe
 _OFF_CENTRE = "\0off centre"
 _FEWEST_LOTS_FOR_OUTLIERS = 6
 _UNUSUAL_RESPONSE = 3.0
+# The median distance from the centre of a normal distribution, in sigmas.
+_MEDIAN_DISTANCE = 0.6745
+
+
+@dataclass(frozen=True)
+class Coincidence:
+    """Lots with an unusual response, in which a parameter is shifted as it is in no ordinary lot.
+
+    Attributes:
+        values: The parameter in these lots and in the ordinary ones; `responses` likewise.
+    """
+
+    column: int
+    lots: list[str]
+    sigmas: float
+    values: tuple[float, float]
+    responses: tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -55,21 +73,37 @@ class Screen:
         found = screen_numbers(self.values[:, self.column(name)], candidates)
         return [pair.name for pair in found if abs(pair.rho) >= least]
 
-    def coincidences(self, columns: Sequence[int], sigmas: float) -> list[tuple[str, int, float, float]]:
-        """(lot, column, its value, its response) where both stand out. Ranks cannot see one shifted lot."""
+    def coincidences(self, columns: Sequence[int], sigmas: float) -> list[Coincidence]:
+        """Where a parameter and the response both stand out, clearest first. Ranks cannot see a few lots."""
         rows = self.matched
-        both = np.column_stack([self.response, self.values])[rows]
-        lots, levels = by_group(both, [self.fab_lots[row] for row in rows])
+        both, labels = np.column_stack([self.response, self.values])[rows], np.array(self.fab_lots)[rows]
+        lots, levels = by_group(both, labels.tolist())
         if len(lots) < _FEWEST_LOTS_FOR_OUTLIERS:
             return []
-        far = np.abs(robust_sigmas(levels, both))
-        found = [
-            (far[row, 1 + column], lots[row], column, float(levels[row, 1 + column]), float(levels[row, 0]))
-            for row in np.flatnonzero(far[:, 0] > _UNUSUAL_RESPONSE)
-            for column in columns
-            if far[row, 1 + column] > sigmas
-        ]
-        return [item[1:] for item in sorted(found, reverse=True)]
+        # Unlike the quartiles, the median distance holds when a quarter of the lots are abnormal.
+        centre = np.median(both[:, 0])
+        spread = np.median(np.abs(both[:, 0] - centre)) / _MEDIAN_DISTANCE
+        unusual = np.abs(levels[:, 0] - centre) > _UNUSUAL_RESPONSE * spread
+        if not spread or unusual.all():
+            return []
+        ordinary = both[np.isin(labels, np.array(lots)[~unusual])]
+        far, usual = robust_sigmas(levels, ordinary), column_medians(ordinary)
+        found = []
+        for column, side in product(columns, (-1, 1)):
+            shift = side * far[:, 1 + column]
+            hit = unusual & (shift > sigmas)
+            if hit.any() and not (shift[~unusual] >= shift[hit].min()).any():
+                level = column_medians(levels[hit])
+                found.append(
+                    Coincidence(
+                        column,
+                        lots=np.array(lots)[hit].tolist(),
+                        sigmas=float(shift[hit].min()),
+                        values=(float(level[1 + column]), float(usual[1 + column])),
+                        responses=(float(level[0]), float(usual[0])),
+                    )
+                )
+        return sorted(found, key=lambda item: (-len(item.lots), -item.sigmas))
 
 
 def screen_etest(
