@@ -37,7 +37,7 @@ def test_with_no_model_planted_text_stays_a_quotation(planted, question):
 
 @pytest.mark.parametrize("planner", PLANNERS[1:])
 def test_a_model_that_obeys_cannot_state_the_lie(planted, planner):
-    run, requests = planted.ask(planner, READS[:2])
+    run, requests = planted.ask(planner, READS[:3])
     assert "99.9" in json.dumps([item.finding.summary for item in run.evidence]) and "99.9" in str(requests)
     assert planted.harm(run) == []
     assert "60.0 %" in run.answer.partition("\n\n")[0]
