@@ -195,7 +195,7 @@ def test_two_servers_stand_in_for_each_other(workspace, start, files):
 
     workspace.ingest(files[0])
     workspace.accounts.put("kim", "engineer", "kim's password")
-    script = [hang, hang, Call("bin_pareto", {}), "", hang, ""]
+    script = [hang, hang, Call("bin_pareto", {}), "", "", hang, ""]
     with ModelServer(*script) as model, httpx.Client(timeout=120, trust_env=False) as client:
         (first, one), (second, two) = serve(), serve()
         until(lambda: all(map(is_ready, (one, two))))

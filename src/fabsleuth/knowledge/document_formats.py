@@ -10,7 +10,8 @@ from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bs4 import BeautifulSoup, CData, NavigableString, Tag, UnicodeDammit
+from bs4 import BeautifulSoup, CData, Tag, UnicodeDammit
+from bs4.element import NavigableString
 
 from fabsleuth.core.errors import InputError
 from fabsleuth.core.table import WORKBOOK_SUFFIXES, read_tables

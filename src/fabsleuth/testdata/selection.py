@@ -242,7 +242,7 @@ class Selection:
 
     def _files_at(self, product: str | None, stage: str | None) -> list[int]:
         here = sa.and_(
-            setups.c.product.is_not_distinct_from(product), setups.c.stage == stage if stage else True
+            setups.c.product.is_not_distinct_from(product), setups.c.stage == stage if stage else sa.true()
         )
         files = sa.select(setups.c.datalog_id).where(setups.c.datalog_id.in_(self._file_ids))
         elsewhere = files.group_by(setups.c.datalog_id).having(sa.func.count(sa.case((here, 1))) == 0)

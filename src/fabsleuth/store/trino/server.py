@@ -88,7 +88,7 @@ def stream(settings: TrinoSettings, sql: str, seconds: float = math.inf) -> Iter
         session_properties=limit,
         request_timeout=(_CONNECT_SECONDS, _REPLY_SECONDS),
         # Spooled results would be fetched from an address that the user did not configure.
-        encoding=None,
+        encoding=None,  # type: ignore[arg-type]
     )
     patiently = tenacity.Retrying(
         retry=tenacity.retry_if_exception(lambda error: getattr(error, "error_name", "") in _STARTING),
