@@ -4,7 +4,7 @@ READY := .venv/installed
 # Servers will not run as root, and the user that runs them instead may be unable to read root's checkout.
 SERVERS ?= $(if $(filter root,$(shell whoami)),/tmp/fabsleuth-servers,.servers)
 
-.PHONY: demo test test-browser test-servers test-postgresql test-trino test-all benchmark lint docs lock
+.PHONY: compare demo test test-browser test-servers test-postgresql test-trino test-all benchmark lint docs lock
 
 demo: $(READY)
 	$(BIN)/fabsleuth demo
@@ -51,6 +51,11 @@ $(SERVERS)/opensearch/bin/opensearch:
 # The built-in benchmark with no model. Raise the floor when the answers get better.
 benchmark: $(READY)
 	$(BIN)/fabsleuth eval --model none --workspace .venv/benchmark --at-least 70 --wrong-at-most 19
+
+# The planners against LangChain agents, on the model that FABSLEUTH_MODEL names.
+compare: $(READY)
+	$(BIN)/python -m pip install -q -c requirements.lock langchain-classic==1.1.0 langchain-openai==1.8.11
+	$(BIN)/python benchmarks/comparison.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

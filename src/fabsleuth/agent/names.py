@@ -206,8 +206,13 @@ def _add_files(names: LabNames, slot: str, files: list[str]) -> None:
 
 def _add_job_fields(names: LabNames, lab: Lab) -> None:
     def recorded(column: str) -> list[str]:
-        query = sa.select(jobs.c[column]).where(jobs.c[column] != "").distinct().limit(_MOST_VALUES)
-        return [row[column] for row in lab.database.rows(query)]
+        """Steps through the column's index from value to value, where DISTINCT would read every job."""
+        values = jobs.c[column]
+        found = sa.select(sa.func.min(values).label("value")).where(values > "").cte(recursive=True)
+        following = sa.select(sa.func.min(values)).where(values > found.c.value).correlate(found)
+        found = found.union_all(sa.select(following.scalar_subquery()).where(found.c.value.is_not(None)))
+        query = sa.select(found.c.value).where(found.c.value.is_not(None)).limit(_MOST_VALUES)
+        return [row["value"] for row in lab.database.rows(query)]
 
     packages, customers, mechanisms = map(recorded, ("package", "customer", "mechanism"))
     _add_all(names, products=recorded("product"), packages=packages, customers=customers)

@@ -24,6 +24,8 @@ from fabsleuth.cli.common import (
 if TYPE_CHECKING:
     from fabsleuth.evaluation.experiment import Evaluation
 
+# Its wordings were not studied when the workflows' examples were written.
+SEED = 4
 SeedOption = Annotated[int, typer.Option(min=0, help="The built-in benchmark's lab and questions.")]
 LimitOption = Annotated[int | None, typer.Option(min=1, help="Run only this many of the first cases.")]
 OutOption = Annotated[
@@ -36,7 +38,7 @@ def evaluate(
         Path | None,
         typer.Argument(help="JSON Lines: question, and expect or gold. Default: the built-in benchmark."),
     ] = None,
-    seed: SeedOption = 1,
+    seed: SeedOption = SEED,
     limit: LimitOption = None,
     vary: Annotated[
         list[str] | None,

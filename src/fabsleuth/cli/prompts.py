@@ -17,7 +17,15 @@ from fabsleuth.cli.common import (
     say,
     warn,
 )
-from fabsleuth.cli.evaluate import LimitOption, OutOption, SeedOption, fail_with, print_evaluation, resumable
+from fabsleuth.cli.evaluate import (
+    SEED,
+    LimitOption,
+    OutOption,
+    SeedOption,
+    fail_with,
+    print_evaluation,
+    resumable,
+)
 
 NameArgument = Annotated[str, typer.Argument(help="A prompt, or `agent` for the [agent] settings.")]
 
@@ -114,7 +122,7 @@ def activate(
     cases: Annotated[
         Path | None, typer.Option(help="Compare on these. Default: the built-in benchmark.")
     ] = None,
-    seed: SeedOption = 1,
+    seed: SeedOption = SEED,
     limit: LimitOption = None,
     out: OutOption = None,
     force: Annotated[bool, typer.Option("--force", help="Activate it without comparing.")] = False,

@@ -64,11 +64,20 @@ class ReviewQueue:
             raise UsageError(f"There is no ticket {ticket_id}. `fabsleuth review` lists the open ones.")
         return Ticket(**rows[0])
 
-    def tickets(self, *, decided: bool = False) -> list[Ticket]:
+    def tickets(self, *, decided: bool = False, most: int | None = None) -> list[Ticket]:
         """The open tickets, oldest first, with the decided ones too on request."""
-        query = sa.select(tickets).order_by(tickets.c.id)
+        query = sa.select(tickets).order_by(tickets.c.id).limit(most)
         query = query if decided else query.where(tickets.c.decision.is_(None))
         return [Ticket(**row) for row in self._database.rows(query)]
+
+    def waiting(self) -> int:
+        with self._database.read() as connection:
+            return connection.scalar(sa.select(sa.func.count()).where(tickets.c.decision.is_(None))) or 0
+
+    def last_decided(self, most: int) -> list[Ticket]:
+        query = sa.select(tickets).where(tickets.c.decision.is_not(None))
+        latest = query.order_by(tickets.c.decided_at.desc(), tickets.c.id.desc()).limit(most)
+        return [Ticket(**row) for row in self._database.rows(latest)]
 
     def decide(self, ticket_id: int, decision: Decision, by: str, note: str = "") -> Ticket:
         """Record a decision. Of two people who decide at once, the second is told who was first."""

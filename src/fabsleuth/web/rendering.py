@@ -73,7 +73,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         request=request,
         user=request.state.user,
         theme=theme if theme in ("light", "dark") else "",
-        waiting=lambda: len(request.app.state.workspace.reviews.tickets()),
+        waiting=request.app.state.workspace.reviews.waiting,
         **values,
     )
     return HTMLResponse(html.encode(errors="replace"), status)

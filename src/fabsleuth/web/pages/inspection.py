@@ -11,7 +11,7 @@ from fabsleuth.web.api.reviews import Number, Offset, StoredTicket
 from fabsleuth.web.rendering import render
 
 PAGE = 48
-MOST_DECIDED = 20
+MOST_WAITING, MOST_DECIDED = 200, 20
 
 router = APIRouter(dependencies=VIEWER)
 
@@ -38,7 +38,7 @@ def inspection(request: Request, workspace: Opened, number: Number) -> Response:
 
 @router.get("/review")
 def queue(request: Request, workspace: Opened) -> Response:
-    if waiting := workspace.reviews.tickets():
+    if waiting := workspace.reviews.tickets(most=1):
         return RedirectResponse(f"/review/{waiting[0].id}", 303)
     return _review(request, workspace, None)
 
@@ -49,13 +49,11 @@ def ticket_page(request: Request, workspace: Opened, ticket: StoredTicket) -> Re
 
 
 def _review(request: Request, workspace: Opened, ticket: Ticket | None) -> Response:
-    tickets = workspace.reviews.tickets(decided=True)
-    decided = sorted((t for t in tickets if t.decision), key=lambda t: t.decided_at or t.opened_at)
     return render(
         request,
         "review.html",
         ticket=ticket,
         case=ticket and viewing.inspection_for(workspace.lab, ticket.id),
-        queue=[t for t in tickets if t.decision is None],
-        decided=decided[::-1][:MOST_DECIDED],
+        queue=workspace.reviews.tickets(most=MOST_WAITING),
+        decided=workspace.reviews.last_decided(MOST_DECIDED),
     )
