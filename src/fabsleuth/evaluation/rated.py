@@ -32,7 +32,9 @@ def add_low_rated(workspace: Workspace, file: Path) -> list[dict[str, object]]:
             "was": conclusion(plain_text(run.answer)),
         }
     if drafts:
-        lines = [*present.splitlines(), *(json.dumps(draft, ensure_ascii=False) for draft in drafts.values())]
+        # Not `splitlines`, which also cuts at characters that a JSON text may hold, such as U+2028.
+        kept = filter(None, present.split("\n"))
+        lines = [*kept, *(json.dumps(draft, ensure_ascii=False) for draft in drafts.values())]
         with whole_file(file) as partial:
             partial.write_text("\n".join([*lines, ""]), "utf-8")
     return list(drafts.values())

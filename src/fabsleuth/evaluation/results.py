@@ -79,7 +79,8 @@ class Journal:
         with self._record.open("ab") as file:
             file.write(b"\n" + row.model_dump_json().encode())
         table = to_csv([row.model_dump()])
-        with self._table.open("ab") as file:
+        # Excel locks a file that it has open. `tidy` writes the rows that this misses.
+        with contextlib.suppress(PermissionError), self._table.open("ab") as file:
             file.write(table.partition(b"\r\n")[2] if file.tell() else table)
 
     def tidy(self, rows: Sequence[Result]) -> None:

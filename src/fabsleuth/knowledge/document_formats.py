@@ -27,21 +27,7 @@ MOST_OFFICE_TAGS = 5_000_000
 MOST_BLOCKS = 200_000
 MOST_HTML_DEPTH = 5_000
 _SHEET_ROWS = 10
-_BLOCKS = [
-    "p",
-    "div",
-    "li",
-    "tr",
-    "br",
-    "pre",
-    "dt",
-    "dd",
-    "section",
-    "article",
-    "blockquote",
-    "title",
-    "caption",
-]
+_BLOCKS = "p div li tr br pre dt dd section article blockquote title caption".split()  # noqa: SIM905
 _PASSWORD = "It is protected by a password. Save a copy without one."
 
 # PDFium is not safe across threads.
