@@ -83,6 +83,17 @@ def test_an_approved_write_that_was_interrupted_is_not_done_again(workspace, mon
     assert job_count(workspace.lab) == 1
 
 
+def test_an_approved_write_that_crashes_is_not_left_to_crash_again(workspace, monkeypatch):
+    def crash(_job):
+        raise RuntimeError("broken")
+
+    run = workspace.request("open_job", summary="Pin 4 is open")
+    monkeypatch.setattr(job_recording, "record_row", crash)
+    workspace.resolve(run.ticket, "approve", by="Kim")
+    assert "The tool open_job failed: RuntimeError: broken" in workspace.runs.get(run.id).notices
+    assert (workspace.take_over(), job_count(workspace.lab)) == ([], 0)
+
+
 def test_a_run_is_cancelled_from_elsewhere_and_only_by_its_asker_or_an_admin(workspace):
     callers, outcomes = {}, []
     for name, role in (("kim", "viewer"), ("lee", "engineer"), ("boss", "admin")):

@@ -7,9 +7,11 @@ import pytest
 from fabsleuth.cli.app import run as command
 from fabsleuth.core.errors import UsageError
 from fabsleuth.core.finding import Finding
+from fabsleuth.core.settings import Settings
 from fabsleuth.evaluation import copies
 from fabsleuth.models.messages import Message
 from fabsleuth.monitoring import usage
+from fabsleuth.monitoring.redaction import shown_settings
 from fabsleuth.monitoring.usage import Spent
 from tests.standin import Call, ModelServer, Status
 from tests.web.served import client_of
@@ -123,6 +125,11 @@ def test_the_budget_holds_inside_tools_and_the_evidence_still_answers(opened, sc
 def test_a_limit_on_cost_says_when_it_cannot_hold(opened, script):
     with ModelServer(*script) as server, opened(agent=NO_OPENING | {"max_cost": 1}, **server.settings) as lab:
         assert any("has no price" in notice for notice in lab.ask("Tell me about cracks").notices)
+
+
+def test_a_password_with_a_space_is_not_recorded(tmp_path):
+    settings = Settings.load(tmp_path, database={"url": "postgresql://me:two words@db/lab"})
+    assert shown_settings(settings)["database"]["url"] == "postgresql://…@db/lab"
 
 
 def test_a_run_records_what_it_was_made_with(opened, script, monkeypatch):

@@ -67,6 +67,7 @@ def rewritten(saved, path, change):
 
 def test_a_backup_restores_into_another_folder_on_either_database(saved, either_database):
     servers = (either_database / "fabsleuth.toml").read_text()
+    (either_database / "fabsleuth.toml").chmod(0o600)
     with Workspace(either_database) as workspace:
         assert workspace.restore(saved).replaced is None
         small_lab.check(workspace)
@@ -74,6 +75,7 @@ def test_a_backup_restores_into_another_folder_on_either_database(saved, either_
         assert Path(inspected.evidence[0].finding.artifacts[0].path).parent == either_database / "artifacts"
         assert (either_database / "prompts" / "plan.md").read_text() == "Our own prompt"
         assert servers.strip() in (either_database / "fabsleuth.toml").read_text()
+        assert os.name == "nt" or (either_database / "fabsleuth.toml").stat().st_mode & 0o077 == 0
 
         load(workspace, "Z9")
         later = workspace.restore(saved, replace=True).replaced

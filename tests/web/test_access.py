@@ -114,9 +114,13 @@ def test_a_page_may_load_nothing_from_elsewhere(client):
 
 def test_bodies_and_uploads_have_limits(empty):
     client = client_of(empty.using(access={"upload_megabytes": 2}))
-    assert client.post("/api/ask", json={"question": "x" * 2**20}).status_code == 413
-    assert client.put("/api/uploads/a.txt", content=bytes(2**21 + 1)).status_code == 413
-    assert client.put("/api/uploads/a.txt", content=iter([bytes(2**20)] * 3)).status_code == 413
+    for megabytes, reply in [
+        (1, client.post("/api/ask", json={"question": "x" * 2**20})),
+        (2, client.put("/api/uploads/a.txt", content=bytes(2**21 + 1))),
+        (2, client.put("/api/uploads/a.txt", content=iter([bytes(2**20)] * 3))),
+    ]:
+        assert reply.status_code == 413
+        assert f"limit of {megabytes} MB" in reply.json()["error"]
     assert list((empty.lab.root / "uploads").iterdir()) == []
     assert client.put("/api/uploads/a.txt", content=bytes(2**21)).status_code == 201
 

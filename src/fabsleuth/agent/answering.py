@@ -17,6 +17,7 @@ from fabsleuth.core.run import Claim, Run, Step
 from fabsleuth.core.tool import find_tool
 from fabsleuth.lab import Lab
 from fabsleuth.models.endpoint import endpoint_for
+from fabsleuth.monitoring.redaction import without_secrets
 from fabsleuth.store import claims
 from fabsleuth.store.database import now
 from fabsleuth.store.reviews import NeedsReview
@@ -192,7 +193,8 @@ def _answer(executor: Executor) -> None:
         raise
     except BaseException as error:
         run.status = "failed"
-        run.answer = f"The run failed: {str(error) or type(error).__name__}"
+        reason = without_secrets(str(error), executor.lab.settings)
+        run.answer = f"The run failed: {reason or type(error).__name__}"
         executor.save()
         raise
     executor.save()

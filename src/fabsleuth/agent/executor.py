@@ -265,6 +265,9 @@ class Executor:
         try:
             return self._guarded(declared, call, replace(self.lab, database=self.lab.database.guarded(note)))
         except FabsleuthError as error:
+            if atomic and isinstance(error, _Broken):
+                # If the crash undid the change, whoever carried the run on would only crash again.
+                reached = ticket in self.runs.state(self.run.id).get("begun", [])
             if atomic and reached and isinstance(error, Unavailable):
                 # Whoever carries the run on reads from the stored state whether the change was made.
                 raise Unstored(str(error)) from error

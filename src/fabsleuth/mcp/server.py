@@ -15,7 +15,7 @@ from fabsleuth.core.errors import CannotAnswer, FabsleuthError, UsageError
 from fabsleuth.core.finding import Finding
 from fabsleuth.core.tool import describe_invalid, find_tool
 from fabsleuth.mcp import results
-from fabsleuth.serving.gate import LARGEST_BODY
+from fabsleuth.serving.size import LARGEST_BODY
 from fabsleuth.workspace import Workspace
 
 INSTRUCTIONS = (

@@ -38,7 +38,10 @@ def _shown(name: str, value: Any) -> Any:
         return [_shown(name, item) for item in value]
     if _SECRET_NAME.search(name):
         return HIDDEN
-    return bare_urls(value) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    # Such a setting is one URL, so a space does not end its password.
+    return bare_urls(value.strip().replace(" ", "%20") if name.endswith("url") else value)
 
 
 def bare_urls(text: str) -> str:

@@ -19,7 +19,6 @@ from fabsleuth.serving.rate import Rate
 from fabsleuth.store.accounts import User
 from fabsleuth.workspace import Workspace
 
-LARGEST_BODY = 2**20
 LOGIN_COOKIE = "fabsleuth_login"
 _PROBES = ("/healthz", "/readyz")
 _OPEN_TO_ALL = (*_PROBES, "/login")

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp
 
 from fabsleuth.core.errors import Unavailable
 from fabsleuth.serving.gate import Gate
+from fabsleuth.serving.size import naming_the_limit
 from fabsleuth.store.database import workspace_format
 from fabsleuth.workspace import Workspace
 
@@ -28,7 +29,7 @@ def guarded(app: Starlette, workspace: Workspace, host: str) -> ASGIApp:
         return JSONResponse({"status": "ready"})
 
     app.router.routes[:0] = [Route("/healthz", alive), Route("/readyz", ready)]
-    return Gate(app, workspace, host)
+    return Gate(naming_the_limit(app), workspace, host)
 
 
 def serve(app: ASGIApp, host: str, port: int) -> None:

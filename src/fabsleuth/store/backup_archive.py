@@ -14,9 +14,9 @@ from typing import IO
 
 from pydantic import BaseModel, ValidationError
 
-from fabsleuth.core.errors import InputError, Unavailable, UsageError
+from fabsleuth.core.errors import InputError, Unavailable
 from fabsleuth.store.artifacts import whole_file
-from fabsleuth.store.database import FORMAT_VERSION, now
+from fabsleuth.store.database import FORMAT_VERSION, now, refuse_newer
 
 CONTENTS = "fabsleuth-backup.json"
 _PACKED_ALREADY = (".parquet", ".jpg", ".jpeg", ".png", ".gz", ".bz2", ".zip", ".docx", ".xlsx")
@@ -101,11 +101,7 @@ def _contents(archive: zipfile.ZipFile, path: Path) -> Contents:
         raise InputError(f"{path.name} was not made by `fabsleuth backup`.")
     with archive.open(CONTENTS) as file:
         text = file.read(_LONGEST_CONTENTS)
-    if (version := _Format.model_validate_json(text).format) > FORMAT_VERSION:
-        raise UsageError(
-            f"{path.name} has workspace format {version}, and this fabsleuth reads up to {FORMAT_VERSION}. "
-            "Upgrade fabsleuth."
-        )
+    refuse_newer(path.name, _Format.model_validate_json(text).format)
     return Contents.model_validate_json(text)
 
 

@@ -54,6 +54,14 @@ def all_tables() -> list[sa.Table]:
     return tables.metadata.sorted_tables
 
 
+def refuse_newer(name: str, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"{name} has workspace format {version}, and this fabsleuth reads up to {FORMAT_VERSION}. "
+            "Upgrade fabsleuth."
+        )
+
+
 def holds_data(connection: sa.Connection) -> bool:
     filled = (table for table in all_tables() if table is not workspace_format)
     return any(connection.scalar(sa.select(sa.exists().select_from(table))) for table in filled)
@@ -216,9 +224,6 @@ def _version(connection: sa.Connection, folder: Path) -> int | None:
     if not sa.inspect(connection).has_table(workspace_format.name):
         return None
     version: int | None = connection.scalar(sa.select(workspace_format.c.version))
-    if version is not None and version > FORMAT_VERSION:
-        raise UsageError(
-            f"{folder} has workspace format {version}, and this fabsleuth reads up to {FORMAT_VERSION}. "
-            "Upgrade fabsleuth."
-        )
+    if version is not None:
+        refuse_newer(str(folder), version)
     return version

@@ -151,6 +151,9 @@ class _Swap:
         for name in names:
             with whole_file(self._root / name) as partial:
                 shutil.move(self._staged / name, partial)
+                # Settings that hold keys must stay as private as they were.
+                if (self._root / name).is_file():
+                    shutil.copymode(self._root / name, partial)
 
 
 def _same(ours: Path, theirs: Path) -> bool:

@@ -24,8 +24,8 @@ from fabsleuth.core.errors import CannotAnswer, FabsleuthError, InputError, Unav
 from fabsleuth.core.finding import Row
 from fabsleuth.lab import AccessSettings
 from fabsleuth.mcp.server import http_app
-from fabsleuth.serving.gate import LARGEST_BODY
 from fabsleuth.serving.server import guarded
+from fabsleuth.serving.size import LARGEST_BODY
 from fabsleuth.web import login
 from fabsleuth.web.api import data, files, reviews, runs, tools, workflows
 from fabsleuth.web.asking import Asking
@@ -95,7 +95,9 @@ def routed_app(opened: Workspace) -> FastAPI:
 
 
 def _note_taken(row: Row) -> None:
-    _log.warning("%(status)s: %(kind)s %(subject)s. %(message)s", row)
+    # A run's message is the start of its answer, which is content.
+    message = "" if row["kind"] == "run" else f" {row['message']}"
+    _log.warning("%s: %s %s.%s", row["status"], row["kind"], row["subject"], message)
 
 
 def _explain(request: Request, error: Exception) -> Response:

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import uuid
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import anyio
 
 from fabsleuth.core.errors import UsageError
 from fabsleuth.lab import AccessSettings, Lab
+from fabsleuth.store.artifacts import partial_beside
 
 FOLDER = "uploads"
 _LONGEST_NAME_BYTES = 150
@@ -26,8 +26,7 @@ def safe_name(name: str) -> str:
 async def receive(lab: Lab, name: str, chunks: AsyncIterator[bytes]) -> str:
     """Store a file as it arrives, and return its path within the workspace."""
     folder, digest = lab.root / FOLDER, hashlib.sha256()
-    folder.mkdir(exist_ok=True)
-    partial = folder / f".{uuid.uuid4().hex}.part"
+    partial = partial_beside(folder / safe_name(name))
     try:
         async with await anyio.open_file(partial, "wb") as file:
             async for chunk in chunks:
