@@ -30,7 +30,7 @@ from fabsleuth.models.messages import json_object
 from fabsleuth.store.tables.jobs import jobs
 
 # LangChain's own limit is 15. A lower one saves it time and tokens on the questions where it goes in circles.
-MOST_TURNS = 5
+MOST_TURNS = 4
 LONGEST_REPLY = 120
 LONGEST_OBSERVATION = 700
 TABLES = {
@@ -57,7 +57,8 @@ Action Input: its input
 When an Observation answers the question, reply with two lines:
 Thought: I know the answer.
 Final Answer: the answer"""
-OBSERVED = "Observation: {observation}\n\nGive the Final Answer now, unless you need a different Action."
+GO_ON = "Give the Final Answer now, unless you need a different Action."
+TRY_AGAIN = "That failed. Write a corrected Action and Action Input."
 # The worked examples: a question, a thought, what the one tool call shows, and the answer.
 EXAMPLES = [
     (
@@ -206,14 +207,21 @@ def _text_agent(model, tools, notes, example_calls):
         turns += [
             HumanMessage(f"Question: {question}"),
             AIMessage(f"Thought: {thought}\nAction: {name}\nAction Input: {given}"),
-            HumanMessage(OBSERVED.format(observation=seen)),
+            HumanMessage(_observed(seen)),
             AIMessage(f"Thought: I know the answer.\nFinal Answer: {answer}"),
         ]
     prompt = ChatPromptTemplate([*turns, ("user", "Question: {input}"), ("placeholder", "{steps}")])
     steps = RunnablePassthrough.assign(
-        steps=lambda state: format_log_to_messages(state["intermediate_steps"], OBSERVED)
+        steps=lambda state: format_log_to_messages(
+            [(action, _observed(seen)) for action, seen in state["intermediate_steps"]]
+        )
     )
     return steps | prompt | model.bind(stop=["\nObservation"]) | _PlainReplyIsFinal()
+
+
+def _observed(seen):
+    failed = seen.startswith(("Error", "Invalid")) or "is not a valid tool" in seen
+    return f"Observation: {seen}\n\n{TRY_AGAIN if failed else GO_ON}"
 
 
 class _PlainReplyIsFinal(ReActSingleInputOutputParser):
