@@ -121,3 +121,10 @@ def test_a_load_is_left_to_a_host_that_sees_its_files(workspace, tmp_path):
     assert workspace.take_over() == [
         {"kind": "load", "subject": "a.md", "status": "finished", "message": "1 file."}
     ]
+
+
+def test_a_run_that_bad_settings_keep_from_going_on_is_ended(workspace):
+    dead = die_at_evidence(workspace)
+    assert [row["status"] for row in workspace.using(model="nonsense").take_over()] == ["failed"]
+    assert "nonsense" in workspace.runs.get(dead.id).answer
+    assert workspace.take_over() == []

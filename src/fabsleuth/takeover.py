@@ -39,10 +39,11 @@ def keep_working(lab: Lab, stop: threading.Event, report: Callable[[Row], None])
         if places.acquire(blocking=False):
             try:
                 claim, trouble = next(_abandoned(lab), None), ""
-            except FabsleuthError as error:
+            except Exception as error:
                 claim = None
                 if not trouble:
-                    trouble = str(error)
+                    lab.monitor.failure("looking for work", error)
+                    trouble = str(error) if isinstance(error, FabsleuthError) else type(error).__name__
                     report({"kind": "database", "subject": "", "status": "failed", "message": trouble})
             if claim:
                 threading.Thread(target=finish, args=(claim,), daemon=True).start()

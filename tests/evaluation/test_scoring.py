@@ -161,3 +161,24 @@ def test_cases_are_read_as_a_shell_saves_them(tmp_path):
         file.write_text(f"\n{line}")
         with pytest.raises(InputError, match=message):
             read_cases(file)
+
+
+@pytest.mark.parametrize(
+    ("text", "unit", "same"), [("4.7 kΩ", "ohm", True), ("4.7 kohms", "Ω", True), ("4.7 kHz", "H", False)]
+)
+def test_units_are_compared_whole(text, unit, same):
+    assert agrees(stated(text)[0], Expected(value=4700, unit=unit)) == same
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ('"figures": [{"value": 18, "unit": "mA"}]', "in A, not in mA"),
+        ('"expect": "x", "figure": 3', 'write the key "figure" as "figures"'),
+        ('"Expected": "x"', 'as "expect"'),
+    ],
+)
+def test_an_expectation_that_would_be_misread_is_refused(tmp_path, keys, message):
+    (tmp_path / "cases.jsonl").write_text(f'{{"question": "q", {keys}}}')
+    with pytest.raises(InputError, match=message):
+        read_cases(tmp_path / "cases.jsonl")

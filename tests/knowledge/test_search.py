@@ -150,3 +150,7 @@ def test_any_query_is_only_text(call, query):
         assert call("count_jobs", query=query).summary.startswith("There ")
     except (UsageError, CannotAnswer) as error:
         assert "Say what to look for" in str(error)
+
+
+def test_a_count_says_which_word_it_mended(call):
+    assert "Read “delamiation” as “delamination”." in call("count_jobs", query="delamiation").summary

@@ -113,10 +113,15 @@ def carry_on(lab: Lab, claim: claims.Claim) -> Run | None:
         state = State(**runs.state(run.id))
         # The question's own limits and switches hold, such as a dry run's.
         known = {name: value for name, value in state.settings.items() if name in AgentSettings.model_fields}
-        executor = Executor(replace(lab, settings=lab.settings.override(agent=known)), run, state)
+        try:
+            executor = Executor(replace(lab, settings=lab.settings.override(agent=known)), run, state)
+            model = str(endpoint_for(lab.settings, "planner") or "none")
+        except UsageError as error:
+            # Left running, it would be taken up again for ever.
+            runs.end(run.id, f"The run failed: {error}")
+            raise
         if claim.tries > 1:
             executor.lab.notice("The process that began this run stopped, and another one finished it.")
-        model = str(endpoint_for(lab.settings, "planner") or "none")
         if run.planner not in ("playbook", _ONE_CALL) and model not in (run.model, "none"):
             executor.lab.notice(f"The run began with the model {run.model}, and went on with {model}.")
         return _carry_out(executor)

@@ -4,11 +4,13 @@ import json
 import re
 from pathlib import Path
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from fabsleuth.core.errors import InputError
 from fabsleuth.core.table import decode
 from fabsleuth.core.tool import describe_invalid
+
+_EXPECTATIONS = ("expect", "cause", "rivals", "figures", "forbid", "gold", "answerable", "tools", "hide")
 
 
 class Expected(BaseModel):
@@ -21,6 +23,13 @@ class Expected(BaseModel):
     value: float = Field(allow_inf_nan=False)
     unit: str = ""
     tolerance: float = Field(0, ge=0, allow_inf_nan=False)
+
+    @field_validator("unit")
+    @classmethod
+    def _is_a_base_unit(cls, unit: str) -> str:
+        if found := re.fullmatch(r"[GMkmµμunpf](V|A|s|Hz|[Oo]hms?|Ω|F|W|H|m)", unit):
+            raise ValueError(f"give the value in {found[1]}, not in {unit}")
+        return unit
 
     def __str__(self) -> str:
         return f"{self.value:.7g} {self.unit}".strip()
@@ -57,6 +66,18 @@ class Case(BaseModel):
     tools: list[str] = []
     after: list[str] = []
     hide: list[str] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_slip(cls, given: object) -> object:
+        """A key that was meant as an expectation must not be passed over."""
+        keys = list(given) if isinstance(given, dict) else []
+        for key in keys:
+            stem = re.sub("(s|ed)$", "", str(key).strip().lower())
+            meant = [name for name in _EXPECTATIONS if name.removesuffix("s") == stem and name != key]
+            if meant and meant[0] not in keys:
+                raise ValueError(f'write the key "{key}" as "{meant[0]}"')
+        return given
 
     @field_validator("expect", "names", "rivals", "forbid", "tools", "after", "hide", mode="before")
     @classmethod

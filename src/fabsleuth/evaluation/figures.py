@@ -58,7 +58,7 @@ def stated(text: str) -> list[Stated]:
 
 def agrees(figure: Stated, expected: Expected) -> bool:
     """Whether it is the expected value, rounded to two significant digits or more. 0.954 is 95.4 %."""
-    if figure.unit and expected.unit and figure.unit[0].upper() != expected.unit[0].upper():
+    if figure.unit and expected.unit and _unit(figure.unit) != _unit(expected.unit):
         return False
     if figure.unit == "%" and not expected.unit and float(expected.value).is_integer():
         return False
@@ -68,6 +68,10 @@ def agrees(figure: Stated, expected: Expected) -> bool:
     slack = figure.slack if precise else 0
     allowed = expected.tolerance + 1e-9 * abs(expected.value)
     return any(abs(figure.value * scale - expected.value) <= slack * scale + allowed for scale in scales)
+
+
+def _unit(written: str) -> str:
+    return re.sub("ohms?", "ω", written.casefold())
 
 
 def unsupported(answer: str, seen: Iterable[str]) -> list[str]:

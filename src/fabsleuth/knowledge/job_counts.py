@@ -34,6 +34,7 @@ class JobCounts(NamedTuple):
         groups: Names and counts, from the largest down or through time.
         unrecorded: How many of the jobs lack the field.
         unmatched: The query's words that no job or document holds.
+        slips: The query's words that were taken for slips, and what for.
     """
 
     total: int
@@ -41,12 +42,14 @@ class JobCounts(NamedTuple):
     unrecorded: int
     scope: str
     unmatched: list[str]
+    slips: dict[str, str]
 
 
 def count_jobs(lab: Lab, by: str, query: str = "", filters: JobFilters = NO_FILTERS) -> JobCounts:
     """Count by a column of `jobs` or by a period. With a query, only the jobs that hold all its words."""
     current = index.snapshot(lab)
-    entries, unmatched = search.entries_holding(lab, query) if query.strip() else (None, [])
+    entries, asked = search.entries_holding(lab, query) if query.strip() else (None, None)
+    unmatched, slips = (asked.unmatched, asked.slips) if asked else ([], {})
     column = jobs.c.date if by in PERIODS else jobs.c[by]
     with lab.database.read() as connection:
         condition, scope = select_jobs(connection, filters, current)
@@ -60,7 +63,7 @@ def count_jobs(lab: Lab, by: str, query: str = "", filters: JobFilters = NO_FILT
     named = {value: counts[value] for value in sorted(filter(None, counts))}
     groups = _through_time(named, PERIODS[by]) if by in PERIODS else _by_name(named, current.glossary, by)
     total = sum(counts.values())
-    return JobCounts(total, groups, total - sum(named.values()), scope, unmatched)
+    return JobCounts(total, groups, total - sum(named.values()), scope, unmatched, slips)
 
 
 def mechanism_tally(lab: Lab, other_than: str) -> Counter[str]:

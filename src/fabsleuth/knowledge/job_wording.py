@@ -1,7 +1,7 @@
 """Jobs as findings write them."""
 
 from fabsleuth.core.finding import Row
-from fabsleuth.core.wording import as_name, count, quoted
+from fabsleuth.core.wording import as_name, count, listing, quoted
 from fabsleuth.knowledge.jobs import Job, Sample
 
 _LISTS = {"samples", "steps", "images", "extra", "sources"}
@@ -98,3 +98,7 @@ def describe_job(job: Job) -> str:
         if items
     ]
     return "\n\n".join(filter(None, paragraphs))
+
+
+def slips_read(slips: dict[str, str]) -> str:
+    return f"Read {listing(f'{quoted(typed)} as {quoted(meant)}' for typed, meant in slips.items())}."

@@ -158,11 +158,11 @@ def newest_jobs(lab: Lab, limit: int, filters: JobFilters) -> tuple[int, list[Jo
     return total, [found[key] for key in keys if key in found], scope
 
 
-def entries_holding(lab: Lab, query: str) -> tuple[Numbers, list[str]]:
-    """Every entry that affirms and denies all that the query does, and the words that no entry holds."""
+def entries_holding(lab: Lab, query: str) -> tuple[Numbers, Query]:
+    """Every entry that affirms and denies all that the query does, and the query as it was read."""
     current = index.snapshot(lab)
     asked = read_query(query, current.glossary, current.keywords)
-    return current.keywords.holding_all([word.options for word in asked.literal]), asked.unmatched
+    return current.keywords.holding_all([word.options for word in asked.literal]), asked
 
 
 def check_limit(limit: int) -> None:

@@ -12,7 +12,14 @@ from fabsleuth.core.tool import tool
 from fabsleuth.core.wording import as_name, count, listing, percent, quoted
 from fabsleuth.knowledge.filters import JobFilters
 from fabsleuth.knowledge.ids import id_key
-from fabsleuth.knowledge.job_wording import describe_job, describe_sample, job_row, shorten, there_are
+from fabsleuth.knowledge.job_wording import (
+    describe_job,
+    describe_sample,
+    job_row,
+    shorten,
+    slips_read,
+    there_are,
+)
 from fabsleuth.knowledge.jobs import Job, Sample, Step, find_job
 from fabsleuth.knowledge.needs import AnyJobs, Jobs, loaded_only
 from fabsleuth.lab import Lab
@@ -60,12 +67,13 @@ def count_jobs(
 
     if top < 1:
         raise UsageError("top must be at least 1.")
-    total, groups, unrecorded, scope, unmatched = job_counts.count_jobs(lab, by, query, filters)
+    total, groups, unrecorded, scope, unmatched, slips = job_counts.count_jobs(lab, by, query, filters)
     scope = ", ".join(filter(None, [f"reporting {quoted(query)}" if query.strip() else "", scope]))
     label, in_time = by.replace("_", " "), by in job_counts.PERIODS
     rows = [{by: name, "jobs": jobs, "share_pct": 100 * jobs / total} for name, jobs in groups]
     rows = rows if in_time else rows[:top]
     paragraphs = [there_are(total, scope) + "."]
+    paragraphs[0] += f" {slips_read(slips)}" if slips else ""
     if unmatched:
         missing = listing([f'"{word}"' for word in unmatched], joiner="or")
         paragraphs[0] += f" A job must hold every word of the query, and none holds {missing}."

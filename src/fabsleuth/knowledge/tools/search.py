@@ -11,7 +11,7 @@ from fabsleuth.core.finding import Finding, Row, Source
 from fabsleuth.core.tool import tool
 from fabsleuth.core.wording import as_name, count, listing, quoted
 from fabsleuth.knowledge.filters import JobFilters
-from fabsleuth.knowledge.job_wording import conclusion, job_columns, job_line, shorten, there_are
+from fabsleuth.knowledge.job_wording import conclusion, job_columns, job_line, shorten, slips_read, there_are
 from fabsleuth.knowledge.jobs import find_job
 from fabsleuth.knowledge.needs import AnyJobs, Documents, Jobs, loaded_only
 from fabsleuth.lab import Lab
@@ -174,7 +174,7 @@ def _document_column(hit: JobHit) -> Row:
 def _caveats(result: Search, noun: str) -> list[str]:
     caveats = [result.unsearched] if result.unsearched else []
     if result.slips:
-        caveats.append(f"Read {listing(f'{quoted(a)} as {quoted(b)}' for a, b in result.slips.items())}.")
+        caveats.append(slips_read(result.slips))
     if result.unknown:
         caveats.append(f"No job or document reports: {listing(result.unknown)}.")
     if result.opposite:
