@@ -11,7 +11,7 @@ from pydantic import BaseModel, TypeAdapter
 from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.opening import Opening
 from fabsleuth.agent.planners.loop import Loop
-from fabsleuth.agent.planners.offers import working_tools
+from fabsleuth.agent.planners.offers import is_small, working_tools
 from fabsleuth.core.errors import UsageError
 from fabsleuth.core.run import Step
 from fabsleuth.core.tool import Tool
@@ -56,6 +56,11 @@ def specialists(executor: Executor, opening: Opening) -> dict[str, Specialist]:
         (member for member in team if member.tools), key=lambda member: tools.index(member.tools[0])
     )
     return {member.name: member for member in able}
+
+
+def most_rounds(executor: Executor, opening: Opening, chat: Chat) -> int:
+    """A small model seldom says that the work is done, even where the opening has settled the question."""
+    return 1 if opening.settled and is_small(chat) else executor.settings.rounds
 
 
 def introduce(team: dict[str, Specialist]) -> str:

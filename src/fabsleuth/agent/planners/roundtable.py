@@ -6,7 +6,7 @@ from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.opening import Opening
 from fabsleuth.agent.planners.conclusion import conclude
 from fabsleuth.agent.planners.loop import situation
-from fabsleuth.agent.planners.roles import introduce, one_of, specialists
+from fabsleuth.agent.planners.roles import introduce, most_rounds, one_of, specialists
 from fabsleuth.core.run import Claim
 from fabsleuth.models.chat import Chat
 from fabsleuth.models.prompts import prompt
@@ -19,7 +19,7 @@ def plan(executor: Executor, opening: Opening, chat: Chat) -> list[Claim]:
     team, state = specialists(executor, opening), executor.state.planner
     said: list[str] = state.setdefault("said", [])
     state.setdefault("speaker", next(iter(team)))
-    while len(said) < executor.settings.rounds and not executor.limit_reached():
+    while len(said) < most_rounds(executor, opening, chat) and not executor.limit_reached():
         speaker = team[state["speaker"]]
         speaker.work(executor, chat, f"{opening.task} ({said[-1]})" if said else opening.task)
         others = {name: member for name, member in team.items() if member is not speaker}

@@ -6,7 +6,7 @@ from fabsleuth.agent.executor import Executor
 from fabsleuth.agent.opening import Opening
 from fabsleuth.agent.planners.conclusion import conclude
 from fabsleuth.agent.planners.loop import situation
-from fabsleuth.agent.planners.roles import Specialist, introduce, one_of, specialists
+from fabsleuth.agent.planners.roles import Specialist, introduce, most_rounds, one_of, specialists
 from fabsleuth.core.run import Claim, Step
 from fabsleuth.models.chat import Chat
 from fabsleuth.models.prompts import prompt
@@ -18,7 +18,7 @@ class Critique(BaseModel):
 
 
 def plan(executor: Executor, opening: Opening, chat: Chat) -> list[Claim]:
-    team = specialists(executor, opening)
+    team, rounds = specialists(executor, opening), most_rounds(executor, opening, chat)
     done: list[str] = executor.state.planner.setdefault("done", [])
     if order := executor.settings.team_order:
         if strangers := set(order) - team.keys():
@@ -27,7 +27,7 @@ def plan(executor: Executor, opening: Opening, chat: Chat) -> list[Claim]:
             team[name].work(executor, chat, opening.task)
             done.append(name)
     else:
-        _manage(executor, chat, team, opening.task)
+        _manage(executor, chat, team, opening.task, rounds)
 
     if not executor.limit_reached():
         critic = executor.lab.chat("critic") or chat
@@ -38,16 +38,16 @@ def plan(executor: Executor, opening: Opening, chat: Chat) -> list[Claim]:
             Step(kind="plan", title=f"The critic: {'complete' if critique.complete else critique.missing}")
         )
         if not critique.complete:
-            _manage(executor, chat, team, f"{opening.task} (Still missing: {critique.missing})")
+            _manage(executor, chat, team, f"{opening.task} (Still missing: {critique.missing})", rounds)
     return conclude(executor, chat, opening)
 
 
-def _manage(executor: Executor, chat: Chat, team: dict[str, Specialist], task: str) -> None:
+def _manage(executor: Executor, chat: Chat, team: dict[str, Specialist], task: str, rounds: int) -> None:
     """Hand out work until the manager is satisfied, or an assignment brings nothing new."""
     done: list[str] = executor.state.planner["done"]
     instructions = prompt(executor.lab.root, "manager", roles=introduce(team))
     names = (*team, *(["nobody"] if executor.run.evidence or done else []))
-    while len(done) < executor.settings.rounds and not executor.limit_reached():
+    while len(done) < rounds and not executor.limit_reached():
         shape = create_model("Assignment", specialist=one_of(names), task=(str, Field(max_length=200)))
         given = chat.ask(instructions, situation(executor, chat, task, done), shape).model_dump()
         if given["specialist"] == "nobody":
