@@ -50,7 +50,7 @@ $(SERVERS)/opensearch/bin/opensearch:
 
 # The built-in benchmark with no model. Raise the floor when the answers get better.
 benchmark: $(READY)
-	$(BIN)/fabsleuth eval --model none --workspace .venv/benchmark --at-least 70 --wrong-at-most 19
+	$(BIN)/fabsleuth eval --model none --workspace .venv/benchmark --at-least 89 --wrong-at-most 8
 
 # The planners against LangChain agents, on the model that FABSLEUTH_MODEL names.
 compare: $(READY)
