@@ -82,7 +82,9 @@ def show(rows):
             f"| {arm.median_model_calls:g} |"
         )
     if judged := agreement(rows):
-        print(f"\nThe judge agrees on {judged.agreed_pct:.0f} % of {judged.judged}; kappa {judged.kappa}.")
+        print(
+            f"\nThe judge agrees on {judged.agreed_pct:.0f} % of {judged.judged}; kappa {judged.kappa or 0:.2f}."
+        )
     if not {USUAL, "react", "playbook"} <= arms.keys():
         return
     react, usual, playbook = arms["react"], arms[USUAL], arms["playbook"]
