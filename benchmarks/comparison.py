@@ -82,9 +82,8 @@ def show(rows):
             f"| {arm.median_model_calls:g} |"
         )
     if judged := agreement(rows):
-        print(
-            f"\nThe judge agrees on {judged.agreed_pct:.0f} % of {judged.judged}; kappa {judged.kappa or 0:.2f}."
-        )
+        kappa = "undefined" if judged.kappa is None else f"{judged.kappa:.2f}"
+        print(f"\nThe judge agrees on {judged.agreed_pct:.0f} % of {judged.judged}; kappa {kappa}.")
     if not {USUAL, "react", "playbook"} <= arms.keys():
         return
     react, usual, playbook = arms["react"], arms[USUAL], arms["playbook"]
