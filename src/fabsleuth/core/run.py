@@ -109,7 +109,11 @@ class Run(BaseModel):
     @property
     def plain_answer(self) -> str:
         """Without Markdown's escapes, which are all the markup that an answer has."""
-        return re.sub(r"\\(\W)", r"\1", self.answer)
+        return unescaped(self.answer)
+
+
+def unescaped(markdown: str) -> str:
+    return re.sub(r"\\(\W)", r"\1", markdown)
 
 
 def stopped_at(limit: str) -> str:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from fabsleuth.core.run import Run, Step, Usage
+from fabsleuth.core.run import Run, Step, Usage, unescaped
 from fabsleuth.core.wording import listing
 from fabsleuth.evaluation.cases import Case, Expected
 from fabsleuth.evaluation.figures import agrees, stated, unsupported
@@ -142,7 +142,7 @@ def score(case: Case, answer: Answer | Run | str) -> Score:
 def plain_text(answer: str) -> str:
     """Without citations, emphasis and Markdown's escapes."""
     text = re.sub(r"(?<!\\)(\*\*|`)", "", _CITATION.sub("", answer.replace("\r\n", "\n").replace("’", "'")))
-    return re.sub(r"\\(\W)", r"\1", text).strip()
+    return unescaped(text).strip()
 
 
 def conclusion(text: str) -> str:

@@ -84,15 +84,16 @@ def _about_the_subject(lab: Lab, linked: Linked) -> list[Workflow]:
 def _with_the_request_stressed(lab: Lab, ranked: Ranked, masked: str) -> Ranked:
     """Where sentences that ask nothing stand beside the request, it counts as much again as the whole."""
     sentences = re.split(r"(?<=[.?!])\s+", masked)
-    asking = [text for text in sentences if _asks(text, load_words(lab.root))]
+    words = load_words(lab.root)
+    asking = [text for text in sentences if _asks(text, words)]
     if not asking or asking == sentences:
         return ranked
-    alone = {flow.name: chance for flow, chance in reversed(library(lab).rank(" ".join(asking)))}
+    alone = {flow.name: chance for flow, chance in library(lab).rank(" ".join(asking))}
     # The request alone may be "what is it?", which is too little only without the rest.
     weighed = [
         (flow, chance * (alone.get(flow.name, 0) + _FLOOR) ** _REQUEST_WEIGHT) for flow, chance in ranked
     ]
-    return _favouring(weighed, set(), 1)
+    return _normalised(weighed)
 
 
 def _asks(sentence: str, words: Words) -> bool:
@@ -101,7 +102,10 @@ def _asks(sentence: str, words: Words) -> bool:
 
 
 def _favouring(ranked: Ranked, names: set[str], odds: float) -> Ranked:
-    weighed = [(flow, chance * (odds if flow.name in names else 1)) for flow, chance in ranked]
+    return _normalised([(flow, chance * (odds if flow.name in names else 1)) for flow, chance in ranked])
+
+
+def _normalised(weighed: Ranked) -> Ranked:
     total = sum(chance for _, chance in weighed)
     return sorted(((flow, chance / total) for flow, chance in weighed), key=lambda pair: -pair[1])
 
